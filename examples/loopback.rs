@@ -48,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     for order in ORDERS {
-        let of_order = received.iter().filter(|message| message.group() == Some(order));
+        let of_order = received.iter().filter(|message| message.message_group() == Some(order));
         let mut steps: Vec<_> = of_order.filter_map(ReceivedMessage::tag).collect();
         steps.dedup(); // Delivery is at least once.
         assert_eq!(steps, STEPS);
@@ -84,7 +84,8 @@ fn send_all(producer: &Producer) -> Result<Vec<String>, ClientError> {
 
     for step in STEPS {
         for order in ORDERS {
-            let message = Message::new(TOPIC, format!("{order} {step}")).tag(step).group(order);
+            let message =
+                Message::new(TOPIC, format!("{order} {step}")).tag(step).message_group(order);
             ids.push(producer.send(message).wait()?.id);
         }
     }

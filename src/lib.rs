@@ -28,17 +28,19 @@
 #[cfg(feature = "arbitrary")]
 pub mod arbitrary;
 #[cfg(feature = "client")]
-mod broker;
+pub mod broker;
 #[cfg(feature = "client")]
 pub mod client;
 #[cfg(feature = "net")]
 mod connection;
-mod disk;
+pub mod disk;
 #[cfg(feature = "client")]
 mod embedded;
 mod filter;
 pub mod format;
 pub mod inspect;
+#[doc(hidden)]
+pub mod internals;
 #[cfg(feature = "testing")]
 pub mod jsonl;
 #[cfg(feature = "client")]
@@ -48,35 +50,27 @@ mod message;
 pub mod net;
 #[cfg(feature = "client")]
 pub mod protocol;
-mod replication;
+pub mod replication;
 #[cfg(feature = "net")]
 mod server;
-mod store;
+pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod time;
 
 #[cfg(feature = "client")]
-pub use broker::{
-    Broker, BrokerHook, BrokerOpenError, BrokerOptions, BrokerReport, ConfigError, CorrectedOffset,
-    Handover, HandoverError, Import,
-};
-pub use disk::{Disk, DiskCall, DiskError, DiskFault, DiskOp, SimDisk, StalledSyncs};
+#[doc(inline)]
+pub use broker::{Broker, BrokerOptions};
 #[cfg(feature = "client")]
 pub use embedded::{Options, PocketMq};
 pub use filter::{Filter, FilterCause, FilterError};
-pub use format::{Geometry, LogPosition, OffsetId, QueueOffset, QueueState, Timestamp};
+#[doc(inline)]
+pub use format::{Geometry, LogPosition, OffsetId, QueueOffset, Timestamp};
 #[cfg(feature = "client")]
 pub use loopback::Loopback;
 pub use message::{Body, MAX_BATCH_BYTES, MAX_BODY_BYTES, Message, Refusal};
-pub use replication::{CatchUp, Follower};
-pub use store::{
-    Arrival, CutTail, Damage, DamageCause, Failure, FlushMode, FollowError, GetResult, GetStatus,
-    KeyPage, KeyQuery, LastStop, LogIntake, LogRange, MessageStore, OpenError, PendingPut,
-    PutError, PutStatus, ReadError, RebuildReason, Receipt, Receipts, RecoveryReport,
-    ReplicaProgress, ReplicaStats, ReplicationHook, ReplicationMode, StoreOptions, StoreStats,
-    StoredMessage, WriteError,
-};
+#[doc(inline)]
+pub use store::{FlushMode, MessageStore, StoreOptions, StoredMessage};
 pub use time::{Clock, ManualClock};
 
 /// Runs the manual's examples as tests.

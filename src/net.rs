@@ -3,5 +3,5 @@
 
 pub use crate::client::tcp::{Tcp, TcpError, Tls};
 pub use crate::protocol::wire::{Credentials, Encoding};
-pub use crate::replication::ReplicaListener;
+pub use crate::replication::tcp::ReplicaListener;
 pub use crate::server::{Advertised, Limits, ListenError, ListenOptions, Listener, ServerTls};

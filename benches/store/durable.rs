@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use okaywal::{LogVoid, WriteAheadLog};
-use pocketmq::{MessageStore, PendingPut};
+use pocketmq::MessageStore;
+use pocketmq::store::PendingPut;
 
 use crate::duel::duel;
 use crate::workload::{assert_readable, body, for_each_message};

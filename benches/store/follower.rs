@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use pocketmq::{FlushMode, Follower, MessageStore, StoreOptions, inspect};
+use pocketmq::replication::Follower;
+use pocketmq::{FlushMode, MessageStore, StoreOptions, inspect};
 
 use crate::duel::{duel, warm_memory};
 use crate::workload::{assert_readable, body, for_each_message};

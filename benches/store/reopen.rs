@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use pocketmq::{FlushMode, LastStop, ManualClock, StoreOptions, Timestamp};
+use pocketmq::store::LastStop;
+use pocketmq::{FlushMode, ManualClock, StoreOptions, Timestamp};
 use tempfile::TempDir;
 
 use crate::duel::duel;

@@ -5,10 +5,9 @@ use std::{env, fs, io};
 
 use fastrand::Rng;
 use pocketmq::arbitrary::{ValidDirectory, ValidRecord};
-use pocketmq::format::{
-    Blank, IndexEntry, IndexHeader, IndexState, QueueEntry, QueueState, RecordDraft, StoreState,
-    SysFlag,
-};
+use pocketmq::format::{Blank, IndexEntry, IndexHeader, QueueEntry, RecordDraft, SysFlag};
+use pocketmq::internals::{IndexState, StoreState};
+use pocketmq::store::QueueState;
 use pocketmq::{Geometry, LogPosition, OffsetId, QueueOffset, Timestamp};
 use pocketmq_fuzz::{CODECS, Mode, archive, chosen, wire};
 

@@ -1,7 +1,8 @@
 //! Any bytes as a state file: as they are, and with the checksum that lets them reach the parser.
 #![no_main]
 
-use pocketmq::format::{OwnRanges, StateError, StoreState, Trailer, topic};
+use pocketmq::format::{StateError, Trailer, topic};
+use pocketmq::internals::{OwnRanges, StoreState};
 use pocketmq::{LogPosition, QueueOffset};
 use pocketmq_fuzz::memory;
 

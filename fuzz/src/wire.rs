@@ -4,7 +4,7 @@
 pub mod samples;
 
 use bytes::BytesMut;
-use pocketmq::protocol::wire::{self, Encoding, Frame, FrameKind, MAX_FRAME_BYTES, ReplyTo};
+use pocketmq::internals::wire::{self, Encoding, Frame, FrameKind, MAX_FRAME_BYTES, ReplyTo};
 
 use samples::{CLIENT, NOW, exchanges, peer_exchanges};
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use arbitrary::{Result, Unstructured};
 
 use crate::format::properties::{ITEM_END, NAME_END};
-use crate::format::{LogPosition, QueueOffset, SysFlag, Transaction, topic};
+use crate::format::{LogPosition, QueueOffset, SysFlag, TransactionType, topic};
 
 pub(super) fn one_in(chances: u8, u: &mut Unstructured<'_>) -> Result<bool> {
     Ok(u.int_in_range(1..=chances)? == chances)
@@ -59,10 +59,10 @@ pub(super) fn host(u: &mut Unstructured<'_>) -> Result<SocketAddr> {
 /// The flags of a message that is not compressed.
 pub(super) fn sys_flag(u: &mut Unstructured<'_>) -> Result<SysFlag> {
     Ok(SysFlag(0).with_transaction(match u.int_in_range(0..=15)? {
-        13 => Transaction::Prepared,
-        14 => Transaction::Commit,
-        15 => Transaction::Rollback,
-        _ => Transaction::None,
+        13 => TransactionType::Prepared,
+        14 => TransactionType::Commit,
+        15 => TransactionType::Rollback,
+        _ => TransactionType::None,
     }))
 }
 

@@ -8,11 +8,10 @@ use arbitrary::{Arbitrary, Result, Unstructured};
 use bytes::Bytes;
 
 use super::{Image, choose};
+use crate::disk::SimDisk;
 use crate::format::properties::DELAY;
 use crate::format::{Record, TRAILER_LEN, Trailer};
-use crate::{
-    Geometry, LogPosition, ManualClock, Message, MessageStore, SimDisk, StoreOptions, Timestamp,
-};
+use crate::{Geometry, LogPosition, ManualClock, Message, MessageStore, StoreOptions, Timestamp};
 
 const ROOT: &str = "store";
 const MAX_MESSAGES: u8 = 40;

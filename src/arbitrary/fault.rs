@@ -15,24 +15,24 @@ const CHOICES_PER_FAULT: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NearlyValidDirectory {
     image: Image,
-    faults: Vec<Fault>,
+    faults: Vec<FileFault>,
     original: ValidDirectory,
 }
 
 /// One thing that was done to a directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Fault {
+pub struct FileFault {
     /// The file's path within the directory, before the fault.
     pub file: PathBuf,
     /// What was done to it.
-    pub kind: FaultKind,
+    pub kind: FileFaultKind,
 }
 
 /// What was done to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum FaultKind {
+pub enum FileFaultKind {
     /// One record of a segment has a fault.
     Record(RecordFault),
     /// One bit was flipped.
@@ -62,7 +62,7 @@ impl NearlyValidDirectory {
     }
 
     /// What was done, in order.
-    pub fn faults(&self) -> &[Fault] {
+    pub fn faults(&self) -> &[FileFault] {
         &self.faults
     }
 
@@ -97,12 +97,12 @@ fn aimed_fault(
     image: &mut Image,
     original: &ValidDirectory,
     u: &mut Unstructured<'_>,
-) -> Result<Option<Fault>> {
+) -> Result<Option<FileFault>> {
     let (place, kind) = match u.int_in_range(0..=7)? {
         0 | 1 => return record_fault(image, original, u),
-        2 => ("consumequeue", FaultKind::ForgedQueueEntry),
-        3 => ("index", FaultKind::ForgedIndex),
-        4 => ("pocketmq.state", FaultKind::ForgedState),
+        2 => ("consumequeue", FileFaultKind::ForgedQueueEntry),
+        3 => ("index", FileFaultKind::ForgedIndex),
+        4 => ("pocketmq.state", FileFaultKind::ForgedState),
         _ => return Ok(None),
     };
     let mut files: Vec<_> =
@@ -110,27 +110,27 @@ fn aimed_fault(
     let Ok(chosen) = u.choose_index(files.len()) else { return Ok(None) };
     let (file, bytes) = files.swap_remove(chosen);
     let changed = match kind {
-        FaultKind::ForgedQueueEntry => forge::queue_file(bytes, original, u)?,
-        FaultKind::ForgedIndex => forge::index_file(bytes, original, u)?,
+        FileFaultKind::ForgedQueueEntry => forge::queue_file(bytes, original, u)?,
+        FileFaultKind::ForgedIndex => forge::index_file(bytes, original, u)?,
         _ => forge::state_file(bytes, original, u)?,
     };
-    Ok(changed.then(|| Fault { file: file.clone(), kind }))
+    Ok(changed.then(|| FileFault { file: file.clone(), kind }))
 }
 
 fn record_fault(
     image: &mut Image,
     original: &ValidDirectory,
     u: &mut Unstructured<'_>,
-) -> Result<Option<Fault>> {
+) -> Result<Option<FileFault>> {
     let (file, range) = original.place_of(u.choose(original.messages())?);
     let Some(bytes) = image.files.get_mut(&file).and_then(|bytes| bytes.get_mut(range)) else {
         return Ok(None);
     };
-    Ok(Some(Fault { kind: FaultKind::Record(record::spoil(bytes, u)?), file }))
+    Ok(Some(FileFault { kind: FileFaultKind::Record(record::spoil(bytes, u)?), file }))
 }
 
 /// A fault of the kind that disks and people cause.
-fn blind_fault(image: &mut Image, u: &mut Unstructured<'_>) -> Result<Fault> {
+fn blind_fault(image: &mut Image, u: &mut Unstructured<'_>) -> Result<FileFault> {
     // Each of the root's entries is as likely as another, however many files it has.
     let mut places: Vec<_> = image.files.keys().filter_map(|path| path.iter().next()).collect();
     places.dedup();
@@ -149,30 +149,30 @@ fn blind_fault(image: &mut Image, u: &mut Unstructured<'_>) -> Result<Fault> {
     let kind = match u.int_in_range(0..=7)? {
         0 | 1 if used > 0 => {
             bytes[u.choose_index(used)?] ^= 1 << u.int_in_range(0..=7)?;
-            FaultKind::FlippedBit
+            FileFaultKind::FlippedBit
         }
         2 | 3 if used > 0 => {
             overwrite(&mut bytes, used, u)?;
-            FaultKind::Overwritten
+            FileFaultKind::Overwritten
         }
-        4 => return Ok(Fault { file, kind: FaultKind::Removed }),
+        4 => return Ok(FileFault { file, kind: FileFaultKind::Removed }),
         5 => {
             image.files.insert(other_name(&file, bytes.len(), u)?, bytes);
-            return Ok(Fault { file, kind: FaultKind::Renamed });
+            return Ok(FileFault { file, kind: FileFaultKind::Renamed });
         }
         6 => {
             let copy = if sibling == file { other_name(&file, bytes.len(), u)? } else { sibling };
             image.files.insert(copy, bytes.clone());
-            FaultKind::Copied
+            FileFaultKind::Copied
         }
         _ => {
             let len = u.int_in_range(0..=bytes.len() + 64)?;
             bytes.resize(len + usize::from(len == bytes.len()), *u.choose(&[0, 0, 0, b'7'])?);
-            FaultKind::Resized
+            FileFaultKind::Resized
         }
     };
     image.files.insert(file.clone(), bytes);
-    Ok(Fault { file, kind })
+    Ok(FileFault { file, kind })
 }
 
 /// Starts within the `used` bytes, and may run on beyond them.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use crate::SimDisk;
+use crate::disk::SimDisk;
 
 /// The files of a directory.
 #[derive(Clone, Default, PartialEq, Eq)]

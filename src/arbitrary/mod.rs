@@ -6,7 +6,8 @@
 //!
 //! ```
 //! use pocketmq::arbitrary::{NearlyValidDirectory, Unstructured, ValidDirectory};
-//! use pocketmq::{SimDisk, StoreOptions};
+//! use pocketmq::disk::SimDisk;
+//! use pocketmq::StoreOptions;
 //!
 //! // Under cargo-fuzz: `fuzz_target!(|directory: ValidDirectory| { ... })`.
 //! let bytes: Vec<u8> = (0..4000_u32).map(|n| (n * n / 7) as u8).collect();
@@ -37,6 +38,6 @@ mod record;
 
 pub use ::arbitrary::{Arbitrary, Unstructured};
 pub use directory::{Ending, ValidDirectory};
-pub use fault::{Fault, FaultKind, NearlyValidDirectory};
+pub use fault::{FileFault, FileFaultKind, NearlyValidDirectory};
 pub use image::Image;
 pub use record::{NearlyValidRecord, RecordFault, ValidRecord};

@@ -70,7 +70,7 @@ fn conclude(mut response: Response, put: Result<Receipt, PutError>) -> Outcome {
             };
         }
         (Response::Sent(sent), Err(PutError::FlushTimeout { .. })) => {
-            sent.status = SendStatus::FlushDiskTimeout;
+            sent.status = SendStatus::FlushTimeout;
         }
         (_, put) => drop(put.map_err(Status::from)?),
     }

@@ -47,7 +47,13 @@ pub enum BrokerOpenError {
     Config(#[from] ConfigError),
     /// A name, topic or group in the options is not valid, or could not be stored.
     #[error("cannot set up the broker: {0}")]
-    Setup(#[from] Status),
+    Setup(Status),
+}
+
+impl From<Status> for BrokerOpenError {
+    fn from(status: Status) -> Self {
+        Self::Setup(status)
+    }
 }
 
 impl Broker {

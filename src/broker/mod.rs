@@ -12,6 +12,7 @@ mod due;
 mod engine;
 mod handle;
 mod handover;
+mod hook;
 mod journal;
 mod members;
 mod name_server;
@@ -31,9 +32,10 @@ pub(crate) use cluster::Interceptor;
 pub(crate) use cluster::{Cluster, Watcher};
 pub use handle::{Broker, BrokerOpenError};
 pub use handover::{ConfigError, Handover, HandoverError, Import};
+pub use hook::{Appended, BrokerHook, IncomingSend};
 #[cfg(feature = "net")]
 pub(crate) use name_server::route;
-pub use options::{BrokerHook, BrokerOptions};
+pub use options::BrokerOptions;
 pub use report::{BrokerReport, CorrectedOffset};
 #[cfg(feature = "grpc")]
 pub(crate) use requests::MAX_DELAY;

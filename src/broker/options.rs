@@ -5,26 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Broker, BrokerOpenError};
-use crate::protocol::{GroupConfig, SendRequest, Sent, Status, TopicConfig};
+use super::{Broker, BrokerHook, BrokerOpenError};
+use crate::protocol::{GroupConfig, TopicConfig};
 use crate::store::StoreOptions;
-
-/// Sees every send that a broker gets. It runs on the sender's thread.
-pub trait BrokerHook: Send + Sync + 'static {
-    /// Runs before anything is checked or stored.
-    ///
-    /// # Errors
-    /// The refusal that the producer is to get.
-    fn before_send(&self, request: &SendRequest<'_>) -> Result<(), Status> {
-        let _ = request;
-        Ok(())
-    }
-
-    /// Runs once the messages are appended or refused. Their sync may still be to come.
-    fn after_send(&self, request: &SendRequest<'_>, result: Result<&Sent, &Status>) {
-        let _ = (request, result);
-    }
-}
 
 /// How to open a [`Broker`]. The defaults are Apache RocketMQ's, except that sends are synced and
 /// nothing unread is deleted.
@@ -166,8 +149,8 @@ impl BrokerOptions {
     }
 
     /// Adds a hook around sends.
-    pub fn hook(mut self, hook: Arc<dyn BrokerHook>) -> Self {
-        self.hooks.push(hook);
+    pub fn hook(mut self, hook: impl BrokerHook) -> Self {
+        self.hooks.push(Arc::new(hook));
         self
     }
 

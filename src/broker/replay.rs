@@ -9,7 +9,7 @@ use super::state::{Change, Half, Ledger, Place, State, VERSION};
 use crate::disk::DiskError;
 use crate::filter::Filter;
 use crate::format::{
-    Geometry, LogPosition, QueueOffset, QueueState, Record, Timestamp, Transaction, properties,
+    Geometry, LogPosition, QueueOffset, QueueState, Record, Timestamp, TransactionType, properties,
     topic,
 };
 use crate::inspect::{self, Event, InspectError, Inspector, Item};
@@ -86,7 +86,7 @@ impl Replayed {
         // RocketMQ copies a message with all its properties, but it writes no trailer of its own.
         let is_ours = record.check_trailer().is_ok();
         self.has_foreign_records |= !is_ours;
-        if !is_ours && record.sys_flag().transaction() == Transaction::Commit {
+        if !is_ours && record.sys_flag().transaction() == TransactionType::Commit {
             self.committed.push(record.prepared_position());
         }
         self.has_firm_start |= record.position() == LogPosition(0);
@@ -180,7 +180,7 @@ pub(super) struct Inspected<'a> {
 
 impl<'a> Inspected<'a> {
     pub fn new(inspector: &'a Inspector) -> Result<Self, InspectError> {
-        Ok(Self { inspector, stats: inspector.stats(|_, _| {})? })
+        Ok(Self { inspector, stats: inspector.stats()? })
     }
 }
 

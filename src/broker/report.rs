@@ -4,7 +4,7 @@ use super::Import;
 use crate::format::QueueOffset;
 use crate::store::Damage;
 
-/// What the broker made of its log, beyond the store's own [`crate::RecoveryReport`].
+/// What the broker made of its log, beyond the store's own [`crate::store::RecoveryReport`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BrokerReport {

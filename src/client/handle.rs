@@ -19,6 +19,7 @@ pub(super) struct WeakClient(Weak<Owner>);
 
 /// Where a client, producer or consumer is in its life. There is no way back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ServiceState {
     /// `CREATE_JUST`: a client that has started no producer or consumer yet.
     Created,

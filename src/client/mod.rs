@@ -17,6 +17,7 @@ mod options;
 mod pending;
 mod producer;
 mod received;
+mod rpc_hook;
 mod simple;
 #[cfg(feature = "net")]
 pub(crate) mod tcp;
@@ -38,6 +39,7 @@ pub use producer::{
     Transaction, TransactionContext, TransactionResult,
 };
 pub use received::ReceivedMessage;
+pub use rpc_hook::{RpcContext, RpcHook};
 pub use simple::{DeadLetter, Job, JobReceipt, Jobs, SimpleConsumer, SimpleConsumerBuilder};
 
 pub use crate::protocol::{ConsumeFrom, MessageQueue, SendStatus, TransactionState};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::namespace::Namespace;
-use super::{Client, ConsumeHook};
+use super::{Client, ConsumeHook, RpcContext, RpcHook};
 use crate::format::{IdLayout, topic};
-use crate::protocol::{Address, Fields, Request, RpcHook, Transport};
+use crate::protocol::{Address, Fields, Transport};
 use crate::time::Clock;
 
 /// The settings of a [`Client`]. The defaults are those of RocketMQ's Java client.
@@ -204,7 +204,7 @@ impl fmt::Debug for ClientOptions {
 struct NamespaceHeader(String);
 
 impl RpcHook for NamespaceHeader {
-    fn before(&self, _: &Address, _: &Request<'_>, fields: &mut Fields) -> Result<(), String> {
+    fn before(&self, _: &RpcContext<'_>, fields: &mut Fields) -> Result<(), String> {
         fields.extend([("nsd".into(), "true".into()), ("ns".into(), self.0.clone())]);
         Ok(())
     }

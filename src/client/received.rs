@@ -121,8 +121,8 @@ impl ReceivedMessage {
         self.record.keys()
     }
 
-    /// Its [message group](crate::Message::group).
-    pub fn group(&self) -> Option<&str> {
+    /// Its [message group](crate::Message::message_group).
+    pub fn message_group(&self) -> Option<&str> {
         self.property(properties::MESSAGE_GROUP)
     }
 

@@ -168,7 +168,7 @@ impl PocketMq {
 async fn confirm(sending: Sending<'_>, style: Style) -> Result<SendResult, ClientError> {
     let outcome = if style == Style::Blocking { sending.wait() } else { sending.await };
     let outcome = outcome.and_then(|sent| match sent.status {
-        SendStatus::FlushDiskTimeout => {
+        SendStatus::FlushTimeout => {
             let text = "the sync did not finish within the flush timeout";
             Err(ClientError::new(ErrorKind::Timeout, text).or_stored(true))
         }

@@ -131,7 +131,7 @@ impl<'a> RecordDraft<'a> {
         header[at(Field::TotalSize)].copy_from_slice(&(layout.size() as u32).to_be_bytes());
         header[at(Field::Magic)].copy_from_slice(&magic.to_be_bytes());
         header[at(Field::BodyCrc)].copy_from_slice(&masked_crc(self.body).to_be_bytes());
-        header[at(Field::QueueId)].copy_from_slice(&self.queue.to_be_bytes());
+        header[at(Field::Queue)].copy_from_slice(&self.queue.to_be_bytes());
         header[at(Field::Flag)].copy_from_slice(&self.flag.to_be_bytes());
         header[at(Field::QueueOffset)].copy_from_slice(&self.queue_offset.0.to_be_bytes());
         header[at(Field::Position)].copy_from_slice(&self.position.0.to_be_bytes());

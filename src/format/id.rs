@@ -81,6 +81,7 @@ impl FromStr for OffsetId {
 
 /// How the id that a producer gives a message is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum IdLayout {
     /// That of RocketMQ's remoting clients: an address, a process id, a random number, the
     /// milliseconds since the month began (in UTC), and a counter. 32 hex digits, or 56 with IPv6.

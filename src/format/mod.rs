@@ -22,7 +22,7 @@ mod compression;
 mod draft;
 mod error;
 #[cfg(feature = "client")]
-pub mod fastjson;
+pub(crate) mod fastjson;
 mod geometry;
 mod id;
 mod index;
@@ -33,7 +33,7 @@ mod queue_entry;
 mod record;
 #[cfg(feature = "net")]
 mod rehost;
-mod state;
+pub(crate) mod state;
 mod sys_flag;
 pub mod topic;
 
@@ -52,5 +52,6 @@ pub use layout::{Field, Layout, MAGIC_V1, MAGIC_V2, MIN_RECORD_LEN};
 pub use numbers::{LogPosition, QueueOffset, Timestamp};
 pub use queue_entry::{QueueEntry, java_hash, tag_code};
 pub use record::Record;
-pub use state::{IndexState, OwnRanges, QueueState, STATE_VERSION, StateError, StoreState};
-pub use sys_flag::{Codec, SysFlag, Transaction};
+pub use state::StateError;
+pub(crate) use state::{IndexState, OwnRanges, QueueState, STATE_VERSION, StoreState};
+pub use sys_flag::{Codec, SysFlag, TransactionType};

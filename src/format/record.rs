@@ -138,7 +138,7 @@ impl<B: AsRef<[u8]>> Record<B> {
     /// The queue's number within the topic.
     #[inline]
     pub fn queue(&self) -> u32 {
-        BigEndian::read_u32(self.field(Field::QueueId))
+        BigEndian::read_u32(self.field(Field::Queue))
     }
 
     /// The message's place in its queue.

@@ -18,7 +18,7 @@ pub enum Codec {
 
 /// A record's part in a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Transaction {
+pub enum TransactionType {
     /// An ordinary message.
     None,
     /// Awaits its outcome. It is indexed, but in no queue.
@@ -51,23 +51,23 @@ impl SysFlag {
 
     /// The transaction bits.
     #[inline]
-    pub fn transaction(self) -> Transaction {
+    pub fn transaction(self) -> TransactionType {
         match self.0 & Self::TRANSACTION {
-            0x0 => Transaction::None,
-            0x4 => Transaction::Prepared,
-            0x8 => Transaction::Commit,
-            _ => Transaction::Rollback,
+            0x0 => TransactionType::None,
+            0x4 => TransactionType::Prepared,
+            0x8 => TransactionType::Commit,
+            _ => TransactionType::Rollback,
         }
     }
 
     /// These flags with the transaction bits replaced.
     #[must_use]
-    pub fn with_transaction(self, transaction: Transaction) -> Self {
+    pub fn with_transaction(self, transaction: TransactionType) -> Self {
         let bits = match transaction {
-            Transaction::None => 0x0,
-            Transaction::Prepared => 0x4,
-            Transaction::Commit => 0x8,
-            Transaction::Rollback => 0xC,
+            TransactionType::None => 0x0,
+            TransactionType::Prepared => 0x4,
+            TransactionType::Commit => 0x8,
+            TransactionType::Rollback => 0xC,
         };
         Self(self.0 & !Self::TRANSACTION | bits)
     }
@@ -98,12 +98,12 @@ impl SysFlag {
     /// Whether a record with these flags takes a place in its queue.
     #[inline]
     pub fn is_queued(self) -> bool {
-        matches!(self.transaction(), Transaction::None | Transaction::Commit)
+        matches!(self.transaction(), TransactionType::None | TransactionType::Commit)
     }
 
     /// Whether the keys of a record with these flags go into the index.
     #[inline]
     pub fn is_indexed(self) -> bool {
-        self.transaction() != Transaction::Rollback
+        self.transaction() != TransactionType::Rollback
     }
 }

@@ -18,7 +18,9 @@ pub use error::InspectError;
 pub use explain::{Check, ExplainedField, Explanation, Subject};
 pub use read::{Event, Query, QueueStats, Reader, Stats};
 pub use scan::{Item, Scan, Unreadable};
-pub use verify::{EntryField, Fault, FaultKind, Messages, Note, Remedy, TornTail, VerifyReport};
+pub use verify::{
+    EntryField, Fault, FaultKind, MessageRange, Note, Remedy, TornTail, VerifyReport,
+};
 
 pub use crate::store::commit_log::stands_for_loss;
 

@@ -56,7 +56,7 @@ pub struct Scan<'a> {
     end: LogPosition,
     stage: Stage,
     meter: Meter,
-    progress: Box<dyn FnMut(u64, u64) + 'a>,
+    progress: Box<dyn FnMut(u64, u64) + Send + 'a>,
 }
 
 enum Stage {
@@ -103,7 +103,7 @@ impl Inspector {
 impl<'a> Scan<'a> {
     /// Calls `progress` now and then with the bytes that were passed, and those of all segments.
     #[must_use]
-    pub fn with_progress(self, progress: impl FnMut(u64, u64) + 'a) -> Self {
+    pub fn with_progress(self, progress: impl FnMut(u64, u64) + Send + 'a) -> Self {
         Self { progress: Box::new(progress), ..self }
     }
 

@@ -29,7 +29,7 @@ pub struct Fields<'a> {
     pub tag: Option<String>,
     pub keys: Vec<String>,
     pub properties: BTreeMap<String, String>,
-    pub born_time: Option<i64>,
+    pub born_time: Option<Timestamp>,
     pub body: Cow<'a, [u8]>,
     /// Names that are nothing like a message's fields.
     pub unknown: Vec<String>,
@@ -67,7 +67,7 @@ impl<'a> Fields<'a> {
     pub fn message<'b>(&'b self, topic: &'b str) -> Message<'b> {
         let mut message = Message::new(topic, &self.body).queue(self.queue.unwrap_or(0));
         message.id = self.id.as_deref().map(Cow::Borrowed);
-        message.born_time = self.born_time.map(Timestamp);
+        message.born_time = self.born_time;
         let message = self.tag.iter().fold(message, Message::tag);
         let message = self.keys.iter().fold(message, Message::key);
         self.properties.iter().fold(message, |message, (name, value)| message.property(name, value))
@@ -115,7 +115,7 @@ impl<'de> Visitor<'de> for FieldReader<'_> {
                 "tag" => fields.tag = map.next_value()?,
                 "keys" => fields.keys = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "properties" => fields.properties = read_properties(&mut map)?,
-                "born_time" => fields.born_time = read_whole(&mut map)?,
+                "born_time" => fields.born_time = read_whole(&mut map)?.map(Timestamp),
                 "body" => text = map.next_value()?,
                 "body_base64" => encoded = map.next_value()?,
                 _ => {

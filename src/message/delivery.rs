@@ -40,7 +40,7 @@ impl<'a> Message<'a> {
 
     /// Puts it in a message group. A group's messages go to one queue, and are leased in order, one
     /// at a time.
-    pub fn group(self, group: impl Into<Cow<'a, str>>) -> Self {
+    pub fn message_group(self, group: impl Into<Cow<'a, str>>) -> Self {
         self.property(MESSAGE_GROUP, group)
     }
 

@@ -11,6 +11,7 @@ use crate::format::{QueueOffset, Timestamp};
 
 /// What one queue holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct QueueSpan {
     /// The queue.
     pub queue: MessageQueue,
@@ -22,6 +23,7 @@ pub struct QueueSpan {
 
 /// How far a group is in one queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct QueueProgress {
     /// The queue.
     pub queue: MessageQueue,
@@ -44,6 +46,7 @@ pub struct GroupConnections {
 
 /// One of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MemberInfo {
     /// Its client id.
     pub client_id: String,

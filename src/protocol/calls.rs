@@ -10,14 +10,14 @@ use super::{Call, CallError, Outcome, PendingReply, RequestKind};
 
 /// The number that a reply repeats from its request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Opaque(pub i32);
+pub(crate) struct Opaque(pub i32);
 
 /// The calls that wait for a reply on one connection. Clones share it.
 ///
 /// A call leaves when it has its outcome or is dropped, so a late reply finds nobody. `K` is what
 /// the transport must remember of a request to read its reply.
 #[derive(Debug)]
-pub struct Calls<K = RequestKind>(Arc<Mutex<Table<K>>>);
+pub(crate) struct Calls<K = RequestKind>(Arc<Mutex<Table<K>>>);
 
 #[derive(Debug)]
 struct Table<K> {

@@ -40,6 +40,7 @@ pub enum MessageModel {
 
 /// Where a group starts in a queue for which it has no offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ConsumeFrom {
     /// The queue's end. As in RocketMQ, a young queue that has lost nothing is read whole.
     #[default]

@@ -1,11 +1,25 @@
-//! What clients and brokers say to each other, as typed values, and the traits that carry it.
+//! The vocabulary that clients and brokers share: topic and group settings, routes, figures,
+//! result codes, and the [`Transport`] that joins the two.
 //!
-//! Applications need none of this. It is for [`RpcHook`]s, for writing a [`Transport`], and for
-//! tests that send a broker single requests. Numbers in brackets are RocketMQ's request codes.
+//! ```
+//! use pocketmq::client::Client;
+//! use pocketmq::protocol::{Permission, TopicConfig};
+//! use pocketmq::{Broker, Loopback};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let admin = Client::new(Loopback::new([Broker::open(&dir)?])).admin();
+//! let mut archive = TopicConfig::new("archive", 2);
+//! archive.permission = Permission::READ;
+//! admin.create_topic(archive).wait()?;
+//!
+//! let route = admin.route("archive").wait()?;
+//! assert!(!route.queues[0].permission.allows(Permission::WRITE));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod admin;
 mod call;
-mod caller;
+#[cfg(feature = "net")]
 mod calls;
 mod config;
 mod consume;
@@ -18,27 +32,35 @@ mod send;
 mod status;
 mod transport;
 #[cfg(feature = "net")]
-pub mod wire;
+pub(crate) mod wire;
 
-pub use admin::{
-    BrokerStats, GroupConnections, GroupStats, MemberInfo, QueueProgress, QueueSpan, ResetTarget,
-    TopicStats,
-};
-pub use call::{Call, CallError, Outcome};
+pub use admin::{BrokerStats, GroupStats, MemberInfo, QueueProgress, QueueSpan, TopicStats};
 pub(crate) use call::{PendingReply, Style};
-pub(crate) use caller::Caller;
-pub use caller::RpcHook;
-pub use calls::{Calls, Opaque};
+#[cfg(feature = "net")]
+pub(crate) use calls::{Calls, Opaque};
 pub use config::{GroupConfig, GroupError, Permission, TopicConfig, check_group};
-pub use consume::{Boundary, KeySearch, PullRequest, PullStatus, Pulled, QueueLocks, SendBack};
-pub use lease::{
-    Assignment, AssignmentQuery, LeaseChange, LeaseId, LeaseSource, Leased, PopRequest, Popped,
-    RequestMode,
-};
-pub use membership::{ConsumeFrom, ConsumerInfo, Heartbeat, MessageModel, Subscription};
-pub use request::{Request, RequestKind};
-pub use response::Response;
+pub use consume::Boundary;
+pub(crate) use exchange::*;
+pub use membership::ConsumeFrom;
+pub use request::RequestKind;
 pub use route::{Address, BrokerData, MessageQueue, QueueData, TopicRoute};
-pub use send::{EndTransaction, SendRequest, SendStatus, Sent, TransactionCheck, TransactionState};
+pub use send::{SendStatus, TransactionState};
 pub use status::{Cause, ResultCode, Status};
-pub use transport::{Fields, Link, Peer, PeerEvent, PeerRequest, Transport};
+pub use transport::Transport;
+
+/// Requests, answers and what carries them. They change with RocketMQ's protocol and with ours, so
+/// they are no part of the public API. Numbers in brackets are RocketMQ's request codes.
+pub(crate) mod exchange {
+    pub use super::admin::{GroupConnections, ResetTarget};
+    pub use super::call::{Call, CallError, Outcome};
+    pub use super::consume::{KeySearch, PullRequest, PullStatus, Pulled, QueueLocks, SendBack};
+    pub use super::lease::{
+        Assignment, AssignmentQuery, LeaseChange, LeaseId, LeaseSource, Leased, PopRequest, Popped,
+        RequestMode,
+    };
+    pub use super::membership::{ConsumerInfo, Heartbeat, MessageModel, Subscription};
+    pub use super::request::Request;
+    pub use super::response::Response;
+    pub use super::send::{EndTransaction, SendRequest, Sent, TransactionCheck};
+    pub use super::transport::{Fields, Link, Peer, PeerEvent, PeerRequest};
+}

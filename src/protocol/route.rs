@@ -62,6 +62,7 @@ impl fmt::Display for MessageQueue {
 
 /// A name server's answer about one topic.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TopicRoute {
     /// The brokers that have the topic.
     pub brokers: Vec<BrokerData>,
@@ -73,6 +74,7 @@ pub struct TopicRoute {
 
 /// A master and its replicas.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct BrokerData {
     /// The cluster's name.
     pub cluster: String,
@@ -89,6 +91,7 @@ impl BrokerData {
 
 /// A topic's queues on one broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct QueueData {
     /// The broker's name.
     pub broker: Arc<str>,

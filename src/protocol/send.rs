@@ -48,7 +48,7 @@ pub enum SendStatus {
     /// `SEND_OK`: all that the broker was set up to do is done.
     Ok,
     /// `FLUSH_DISK_TIMEOUT`: appended, but not yet known to be on disk.
-    FlushDiskTimeout,
+    FlushTimeout,
     /// `FLUSH_SLAVE_TIMEOUT`: stored, but replicas did not confirm it in time.
     ReplicaTimeout,
     /// `SLAVE_NOT_AVAILABLE`: stored, but there is no replica to wait for.

@@ -12,27 +12,36 @@ use crate::time::Clock;
 /// Header fields that hooks add to a request.
 pub type Fields = Vec<(String, String)>;
 
-/// A way to reach name servers and brokers. It is all that a client sees of them.
+/// A way to reach name servers and brokers. It is all that a client sees of them, so code that is
+/// written for any `Transport` runs on a [`Loopback`](crate::Loopback) and on `net::Tcp` alike.
+///
+/// Only this crate implements it. To watch or stop requests, use an
+/// [`RpcHook`](crate::client::RpcHook); to make them fail in a test, use `testing::Faults`.
 pub trait Transport: Debug + Send + Sync + 'static {
     /// Gives one client instance connections of its own. A broker ties membership to them, and
     /// reaches `peer` through them.
+    #[doc(hidden)]
     fn link(&self, peer: Weak<dyn Peer>) -> Arc<dyn Link>;
 
     /// The name servers as they are now, for a client that was not given any.
+    #[doc(hidden)]
     fn name_servers(&self) -> Vec<Address>;
 
     /// The clock that clients use unless they are given another.
+    #[doc(hidden)]
     fn clock(&self) -> Clock {
         Clock::system()
     }
 
     /// The address that goes into client ids and message ids.
+    #[doc(hidden)]
     fn local_ip(&self) -> IpAddr {
         Ipv4Addr::LOCALHOST.into()
     }
 
     /// Whether peers hear of every change through [`PeerEvent`]s, and idle connections stay open.
     /// A client then need not poll routes or repeat heartbeats.
+    #[doc(hidden)]
     fn announces_changes(&self) -> bool {
         false
     }

@@ -25,7 +25,8 @@ pub(super) trait Link: Send + 'static {
 ///
 /// ```
 /// use std::time::Duration;
-/// use pocketmq::{Message, MessageStore, PutStatus, StoreOptions};
+/// use pocketmq::store::PutStatus;
+/// use pocketmq::{Message, MessageStore, StoreOptions};
 ///
 /// # let (dir, other_disk) = (tempfile::tempdir()?, tempfile::tempdir()?);
 /// let leader = StoreOptions::new().wait_for_replicas(1, Duration::from_secs(30)).open(&dir)?;
@@ -83,7 +84,7 @@ impl Follower {
     }
 
     /// Waits until the follower has synced the leader's log up to `position`, such as a
-    /// [`crate::Receipt::end`]. Everything before that can then be read.
+    /// [`crate::store::Receipt::end`]. Everything before that can then be read.
     pub fn wait_for(&self, position: LogPosition) -> CatchUp {
         CatchUp::new(&self.0.status, position)
     }

@@ -4,12 +4,15 @@ mod follower;
 mod local;
 mod status;
 #[cfg(feature = "net")]
-mod tcp;
+pub(crate) mod tcp;
 
 pub use follower::Follower;
 pub use status::CatchUp;
-#[cfg(feature = "net")]
-pub use tcp::ReplicaListener;
+
+pub use crate::store::commit_log::LogRange;
+pub use crate::store::follower::{FollowError, LogIntake};
+pub use crate::store::hook::{ReplicaProgress, ReplicationHook, ReplicationMode};
+pub use crate::store::leader::ReplicaStats;
 
 /// A follower that is catching up acknowledges its progress after this much.
 const ACKNOWLEDGE_BYTES: u64 = 64 << 20;

@@ -95,7 +95,7 @@ impl Status {
 }
 
 /// A wait until a follower has synced its leader's log up to some position, from
-/// [`crate::Follower::wait_for`].
+/// [`crate::replication::Follower::wait_for`].
 ///
 /// Block with [`CatchUp::wait`], or await it on any executor. Dropping it cancels the wait.
 #[must_use = "it does nothing until it is awaited or waited for"]

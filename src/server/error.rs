@@ -13,8 +13,8 @@ pub enum ListenError {
          messages; that takes access keys, or explicit permission to go without"
     )]
     Unprotected(SocketAddr),
-    #[error("cannot listen on {address}: {source}")]
-    Bind { address: SocketAddr, source: io::Error },
+    #[error("cannot listen on {address}: {cause}")]
+    Bind { address: SocketAddr, cause: io::Error },
     #[error("cannot advertise {address:?}: {reason}")]
     Advertise { address: String, reason: String },
     #[error("cannot set up TLS: {0}")]

@@ -36,7 +36,7 @@ pub struct Limits {
     pub buffered_bytes: usize,
     /// How long a connection may go without a whole request, or without reading what it is sent:
     /// 120 s of real time, as in RocketMQ. It is then closed, which ends its group memberships.
-    pub idle: Duration,
+    pub idle_timeout: Duration,
 }
 
 impl Default for Limits {
@@ -48,7 +48,7 @@ impl Default for Limits {
             parked_polls_per_connection: 10_000,
             requests_per_connection: 65_536,
             buffered_bytes: 256 << 20,
-            idle: Duration::from_secs(120),
+            idle_timeout: Duration::from_secs(120),
         }
     }
 }

@@ -94,7 +94,7 @@ impl Service {
             let port = socket.listen(BACKLOG)?;
             port.local_addr().map(|bound| (port, bound))
         };
-        bind().map_err(|source| ListenError::Bind { address, source })
+        bind().map_err(|cause| ListenError::Bind { address, cause })
     }
 
     /// Runs `serve` as a task of its own for each connection to `port`, until the listener stops.

@@ -67,10 +67,10 @@ impl From<DiskError> for OpenError {
 pub enum PutError {
     /// The message itself is at fault, so trying again cannot help.
     #[error("not stored: {0}")]
-    Refused(#[from] Refusal),
+    Refused(Refusal),
     /// The store could not take the message.
     #[error("not stored: {0}")]
-    NotStored(#[from] WriteError),
+    NotStored(WriteError),
     /// The message was appended, but is not known to be on disk. A reopened store may have it.
     #[error("may be stored: {0}")]
     MayBeStored(WriteError),
@@ -82,6 +82,19 @@ pub enum PutError {
         /// Where each message will be if it is stored.
         receipts: Vec<Receipt>,
     },
+}
+
+// Not `#[from]`, which would make a source of a cause that the message has already named.
+impl From<Refusal> for PutError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<WriteError> for PutError {
+    fn from(error: WriteError) -> Self {
+        Self::NotStored(error)
+    }
 }
 
 impl PutError {

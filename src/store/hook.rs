@@ -18,10 +18,12 @@ use crate::time::Deadline;
 /// Is shown every new byte of a store's log, to copy it elsewhere.
 ///
 /// ```
-/// use std::ops::Range;
 /// use std::sync::{Arc, Mutex};
 /// use std::time::Duration;
-/// use pocketmq::*;
+/// use pocketmq::disk::SimDisk;
+/// use pocketmq::replication::{LogRange, ReplicaProgress, ReplicationHook, ReplicationMode};
+/// use pocketmq::store::PutStatus;
+/// use pocketmq::{Message, StoreOptions};
 ///
 /// #[derive(Default)]
 /// struct Mirror(Mutex<Vec<u8>>);
@@ -56,13 +58,24 @@ pub trait ReplicationHook: Send + Sync + 'static {
     fn appended(&self, range: LogRange, replicas: &ReplicaProgress);
 }
 
+impl<T: ReplicationHook + ?Sized> ReplicationHook for Arc<T> {
+    fn opened(&self, log: Range<LogPosition>, replicas: &ReplicaProgress) {
+        T::opened(self, log, replicas);
+    }
+
+    fn appended(&self, range: LogRange, replicas: &ReplicaProgress) {
+        T::appended(self, range, replicas);
+    }
+}
+
 /// Whether puts wait for replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ReplicationMode {
     /// They do not.
     Async,
     /// A put waits until its end is acknowledged, and otherwise says so in its
-    /// [`crate::PutStatus`].
+    /// [`crate::store::PutStatus`].
     Sync {
         /// How long it waits, in real time, once the message is stored.
         timeout: Duration,
@@ -86,7 +99,7 @@ impl ReplicaProgress {
     }
 
     /// Says whether there are enough replicas to wait for, which at first is assumed. While there
-    /// are not, puts end at once with [`crate::PutStatus::ReplicaNotAvailable`].
+    /// are not, puts end at once with [`crate::store::PutStatus::ReplicaNotAvailable`].
     pub fn set_available(&self, available: bool) {
         self.0.available.store(available, Ordering::Release);
         if !available {

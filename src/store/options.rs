@@ -18,6 +18,7 @@ const DELAY_LEVELS: [u64; 18] =
 
 /// What a successful put has survived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum FlushMode {
     /// Power loss. Concurrent puts share one sync, and readers see a message only once it is synced.
     #[default]
@@ -99,7 +100,7 @@ impl StoreOptions {
     }
 
     /// Gives up waiting for a sync after this much real time, with
-    /// [`crate::PutError::FlushTimeout`]. By default a put waits as long as the disk takes, which
+    /// [`crate::store::PutError::FlushTimeout`]. By default a put waits as long as the disk takes, which
     /// lets the caller's own thread sync and saves two thread switches.
     pub fn flush_timeout(self, timeout: Duration) -> Self {
         Self { flush_timeout: Some(timeout), ..self }
@@ -128,7 +129,7 @@ impl StoreOptions {
     }
 
     /// Has each put wait until `count` followers have synced it, for at most `timeout` of real
-    /// time, and say in its [`crate::PutStatus`] whether they have. Without this, followers copy
+    /// time, and say in its [`crate::store::PutStatus`] whether they have. Without this, followers copy
     /// the log and no put waits for them. It takes the place of a hook.
     pub fn wait_for_replicas(self, count: usize, timeout: Duration) -> Self {
         let replication = (count > 0).then_some((None, ReplicationMode::Sync { timeout }));
@@ -137,8 +138,8 @@ impl StoreOptions {
 
     /// Shows `hook` each new range of the log. It takes the place of
     /// [`StoreOptions::wait_for_replicas`].
-    pub fn replication(self, hook: Arc<dyn ReplicationHook>, mode: ReplicationMode) -> Self {
-        Self { replication: Some((Some(hook), mode)), replicas_wanted: 0, ..self }
+    pub fn replication(self, hook: impl ReplicationHook, mode: ReplicationMode) -> Self {
+        Self { replication: Some((Some(Arc::new(hook)), mode)), replicas_wanted: 0, ..self }
     }
 
     /// Sets the address that records and offset ids name. The default is `127.0.0.1:10911`.
@@ -158,7 +159,7 @@ impl StoreOptions {
         Self { rebuild, ..self }
     }
 
-    /// Chooses the disk, such as a [`crate::SimDisk`].
+    /// Chooses the disk, such as a [`crate::disk::SimDisk`].
     pub fn disk(self, disk: impl Into<Disk>) -> Self {
         Self { disk: disk.into(), ..self }
     }

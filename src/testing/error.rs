@@ -39,12 +39,18 @@ pub enum TestError {
     RealDisk,
     #[error("this broker runs on the system's clock, which cannot be advanced")]
     SystemClock,
+    #[error("there is no fault {0:?}; choose from {all}", all = fault_names())]
+    NoSuchFault(String),
     #[error("fault {fault} cannot happen on {on:?}: {why}")]
     ImpossibleFault { fault: Fault, on: RequestKind, why: &'static str },
     #[error("line {line}: {cause} ({loaded} loaded)")]
     Load { line: u64, cause: String, loaded: usize },
     #[error("expected {expected}, but {found}")]
     Unmet { expected: String, found: String },
+}
+
+fn fault_names() -> String {
+    Fault::ALL.iter().map(Fault::to_string).collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Debug for TestError {

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+use super::TestError;
 use crate::protocol::{Request, RequestKind};
 
 /// What goes wrong with one request. None of them waits, in real time or on the clock.
@@ -73,10 +73,11 @@ impl fmt::Display for Fault {
 }
 
 impl FromStr for Fault {
-    type Err = serde::de::value::Error;
+    type Err = TestError;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(name.into_deserializer())
+        let known = Self::ALL.iter().copied().find(|fault| fault.to_string() == name);
+        known.ok_or_else(|| TestError::NoSuchFault(name.into()))
     }
 }
 

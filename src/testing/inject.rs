@@ -62,7 +62,7 @@ impl Passage<'_, '_> {
                 let (first, second) = (self.pass(), self.pass());
                 Call::later(async { (first.await, second.await).0 })
             }
-            Fault::FlushTimeout => self.end_as(SendStatus::FlushDiskTimeout),
+            Fault::FlushTimeout => self.end_as(SendStatus::FlushTimeout),
             Fault::ReplicaTimeout => self.end_as(SendStatus::ReplicaTimeout),
             Fault::ReplicaNotAvailable => self.end_as(SendStatus::ReplicaNotAvailable),
             Fault::BrokerDown => fail(CallError::Unreachable {

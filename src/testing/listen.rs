@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{FaultRule, TestBroker, TestError};
-use crate::protocol::{ResultCode, Status};
+use crate::client::{Client, Pending};
+use crate::protocol::{Request, ResultCode, Status};
 use crate::server::{Control, ListenError, ListenOptions, Listener};
 
-/// What a test can ask of a listening [`TestBroker`]. Its JSON form is the command of
-/// [`Request::Control`](crate::protocol::Request::Control), which `pocketmq ctl` sends.
+/// What a test can ask of a listening [`TestBroker`]. `pocketmq ctl` sends these, and its JSON
+/// form is what travels.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 #[non_exhaustive]
@@ -40,6 +41,21 @@ pub enum Command {
     Reset {},
     /// The answer is the [`BrokerStats`](crate::protocol::BrokerStats).
     Stats {},
+}
+
+impl Command {
+    /// Sends the command to the fixture that is `client`'s name server, and returns the answer as
+    /// a JSON object. A long advance needs a [long](crate::client::ClientOptions::call_timeout) timeout.
+    ///
+    /// # Errors
+    /// If the server cannot be reached. If it refuses, as all do but a listening fixture, the error
+    /// has a [code](crate::client::ClientError::code).
+    pub fn send<'a>(&self, client: &'a Client) -> Pending<'a, String> {
+        let request = Request::Control { command: json!(self).to_string() };
+        Pending::new(move |style| async move {
+            client.instance().ask_name_server(&request, style).await
+        })
+    }
 }
 
 impl TestBroker {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use pocketmq::format::fastjson;
+use pocketmq::internals::fastjson;
 use serde_json::{Value, json};
 
 use crate::rig::*;

@@ -142,7 +142,7 @@ fn a_message_group_has_one_job_out_at_a_time_while_others_go_on() {
     let mut rig = Rig::new();
     for text in ["a1", "a2", "b1", "a3", "free", "b2"] {
         let message = Message::new("orders", text);
-        rig.send(if text == "free" { message } else { message.group(&text[..1]) });
+        rig.send(if text == "free" { message } else { message.message_group(&text[..1]) });
     }
     let request = all(PopRequest { max_attempts: Some(2), ..workers() });
     let first = rig.pop(&request);
@@ -166,7 +166,8 @@ fn a_message_group_has_one_job_out_at_a_time_while_others_go_on() {
 #[test]
 fn a_long_blocked_group_hides_no_job_behind_it() {
     let rig = Rig::new();
-    let blocked: Vec<_> = (0..3000).map(|_| Message::new("orders", "blocked").group("a")).collect();
+    let blocked: Vec<_> =
+        (0..3000).map(|_| Message::new("orders", "blocked").message_group("a")).collect();
     rig.call::<Sent>(Request::Send(SendRequest::new("producers", &blocked)));
     rig.send(Message::new("orders", "behind"));
     assert_eq!(
@@ -209,7 +210,7 @@ fn a_parked_pop_is_woken_by_a_send_an_ended_lease_and_a_freed_message_group() {
     };
     let (dropped, mut call) = (park(), park());
     for text in ["first", "second"] {
-        rig.send(Message::new("orders", text).queue(2).group("g"));
+        rig.send(Message::new("orders", text).queue(2).message_group("g"));
     }
     drop(dropped);
     assert_eq!(leased(&mut call).attempt, 1, "the dropped call took nothing");

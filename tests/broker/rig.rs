@@ -5,7 +5,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+pub use pocketmq::broker::*;
+pub use pocketmq::disk::*;
+pub use pocketmq::internals::*;
 pub use pocketmq::protocol::*;
+pub use pocketmq::store::*;
 pub use pocketmq::*;
 
 pub use crate::caller::*;

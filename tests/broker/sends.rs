@@ -150,14 +150,14 @@ fn hooks_can_refuse_a_send_and_see_each_result() {
     struct Guard(Mutex<Vec<Result<u64, ResultCode>>>);
 
     impl BrokerHook for Guard {
-        fn before_send(&self, request: &SendRequest<'_>) -> Result<(), Status> {
-            match request.messages[0].tag.as_deref() {
+        fn before_send(&self, send: &IncomingSend<'_>) -> Result<(), Status> {
+            match send.messages[0].tag.as_deref() {
                 Some("banned") => Err(Status::new(ResultCode::NO_PERMISSION, "banned")),
                 _ => Ok(()),
             }
         }
 
-        fn after_send(&self, _: &SendRequest<'_>, result: Result<&Sent, &Status>) {
+        fn after_send(&self, _: &IncomingSend<'_>, result: Result<Appended, &Status>) {
             let result = result.map(|sent| sent.queue_offset.0).map_err(|status| status.code);
             self.0.lock().unwrap().push(result);
         }
@@ -193,7 +193,7 @@ fn a_stalled_sync_is_a_flush_timeout() {
     let caller = Caller::of(&broker);
     caller.send(Message::new("orders", "makes its files"));
     let _stalled = rig.disk.stall_syncs();
-    assert_eq!(caller.send(Message::new("orders", "slow")).status, SendStatus::FlushDiskTimeout);
+    assert_eq!(caller.send(Message::new("orders", "slow")).status, SendStatus::FlushTimeout);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use pocketmq::format::Transaction;
+use pocketmq::format::TransactionType;
 use pocketmq::protocol::TransactionState::{Commit, Rollback, Unknown};
 
 use crate::rig::*;
@@ -25,7 +25,7 @@ fn only_a_commit_delivers_and_only_once_however_often_it_is_repeated() {
     assert_eq!((body(record), record.id()), ("kept".into(), kept.transaction_id.as_deref()));
     assert_eq!(
         (record.sys_flag().transaction(), record.prepared_position()),
-        (Transaction::Commit, kept.offset_id.position)
+        (TransactionType::Commit, kept.offset_id.position)
     );
     assert_eq!(rig.stored("RMQ_SYS_TRANS_OP_HALF_TOPIC", 0), ["0", "1"]);
     assert_eq!(rig.broker.stats().open_transactions, 1);

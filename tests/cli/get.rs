@@ -1,6 +1,7 @@
 use std::fs;
 
-use pocketmq::format::{Codec, StoreState, SysFlag};
+use pocketmq::format::{Codec, SysFlag};
+use pocketmq::internals::StoreState;
 use pocketmq::{Message, MessageStore};
 
 use crate::run::{Ran, Store, numbered};

@@ -29,7 +29,7 @@ fn damaged() -> (Store, u64) {
 fn torn() -> Store {
     let store = Store::numbered(5);
     let state = store.dir.join("pocketmq.state");
-    let mut before = pocketmq::format::StoreState::decode(&fs::read(&state).unwrap()).unwrap();
+    let mut before = pocketmq::internals::StoreState::decode(&fs::read(&state).unwrap()).unwrap();
     store.feed("put --topic t --key k", numbered(5..10)).ok();
     before.closed = false;
     fs::write(state, before.encode()).unwrap();

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use pocketmq::client::{ErrorKind, ReceivedMessage};
-use pocketmq::protocol::{Boundary, GroupConfig, ResetTarget, ResultCode, TopicConfig};
+use pocketmq::client::{ErrorKind, ReceivedMessage, Seek};
+use pocketmq::protocol::{Boundary, GroupConfig, ResultCode, TopicConfig};
 use pocketmq::{LogPosition, Message, OffsetId, QueueOffset, Timestamp};
 
 use crate::rig::{Local, Rig, SECOND, block_on, bodies, on_every_backend};
@@ -67,9 +67,9 @@ fn a_group_is_moved_and_its_progress_shown(rig: &Rig) {
         (Ok(None), Ok(vec![]))
     );
 
-    let moved = admin.reset_offsets(&group, &topic, ResetTarget::End).wait().unwrap();
+    let moved = admin.reset_offsets(&group, &topic, Seek::End).wait().unwrap();
     assert_eq!(moved, [(queue.clone(), QueueOffset(3))]);
-    admin.reset_offset(&group, &queue, ResetTarget::Offset(QueueOffset(1))).wait().unwrap();
+    admin.reset_offset(&group, &queue, Seek::Offset(QueueOffset(1))).wait().unwrap();
     assert_eq!(admin.committed_offset(&group, &queue).wait(), Ok(Some(QueueOffset(1))));
     let progress = admin.progress(&group, &topic).wait().unwrap();
     assert_eq!((&progress[0].queue, progress[0].committed.0, progress[0].end.0), (&queue, 1, 3));
@@ -90,29 +90,30 @@ fn messages_are_found_by_key_id_and_offset_id(rig: &Rig) {
     rig.wait_for("the index", || (by_key("Aa").len() > 1).then_some(()));
     assert_eq!([by_key("Aa"), by_key("BB"), by_key("absent")], ["13", "2", ""]);
 
-    let by_id = admin.query_by_id(&topic, &sent[1].id).wait().unwrap().unwrap();
+    let by_id = admin.get_by_id(&topic, &sent[1].id).wait().unwrap().unwrap();
     assert_eq!(
         (by_id.id(), by_id.queue(), by_id.offset_id()),
         (&*sent[1].id, &sent[1].queue, sent[1].offset_id)
     );
-    assert_eq!(admin.view_message(&topic, sent[1].offset_id).wait(), Ok(Some(by_id)));
-    assert_eq!(admin.query_by_id(&topic, "absent").wait(), Ok(None));
+    assert_eq!(admin.get_by_offset_id(&topic, sent[1].offset_id).wait(), Ok(Some(by_id)));
+    assert_eq!(admin.get_by_id(&topic, "absent").wait(), Ok(None));
     let nowhere = OffsetId { position: LogPosition(1 << 50), ..sent[1].offset_id };
-    assert_eq!(admin.view_message(&topic, nowhere).wait(), Ok(None));
-    assert_eq!(admin.view_message(&rig.topic(1), sent[1].offset_id).wait(), Ok(None));
+    assert_eq!(admin.get_by_offset_id(&topic, nowhere).wait(), Ok(None));
+    assert_eq!(admin.get_by_offset_id(&rig.topic(1), sent[1].offset_id).wait(), Ok(None));
 }
 
 fn a_body_is_read_as_bytes_text_or_json(rig: &Rig) {
     let (topic, producer, admin) = (rig.topic(1), rig.producer(), rig.client().admin());
     let round_trip = |message| -> ReceivedMessage {
         let sent = producer.send(message).wait().unwrap();
-        admin.view_message(&topic, sent.offset_id).wait().unwrap().unwrap()
+        admin.get_by_offset_id(&topic, sent.offset_id).wait().unwrap().unwrap()
     };
-    let json =
-        round_trip(Message::json(&topic, &("café", 2)).unwrap().group("g").property("a", "b"));
+    let json = round_trip(
+        Message::json(&topic, &("café", 2)).unwrap().message_group("g").property("a", "b"),
+    );
     assert_eq!((json.text(), json.json()), (Ok("[\"café\",2]"), Ok(("café", 2))));
     assert_eq!(
-        (json.group(), json.properties().collect::<Vec<_>>()),
+        (json.message_group(), json.properties().collect::<Vec<_>>()),
         (Some("g"), vec![("a", "b")])
     );
     assert_eq!(json.json::<u8>().unwrap_err().kind(), ErrorKind::BadBody);
@@ -128,7 +129,7 @@ fn a_body_that_will_not_decompress_is_an_error_and_never_shown() {
     let local = Local::new();
     let message = Message::new("T", "not zlib").sys_flag(pocketmq::format::SysFlag(1));
     let sent = local.producer().send(message).wait().unwrap();
-    let shown = local.client().admin().view_message("T", sent.offset_id).wait();
+    let shown = local.client().admin().get_by_offset_id("T", sent.offset_id).wait();
     assert_eq!(shown.unwrap_err().kind(), ErrorKind::Damaged);
 }
 

@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use pocketmq::Message;
-use pocketmq::client::{Client, ClientManager, ErrorKind, ServiceState, TransactionState};
-use pocketmq::protocol::{Address, Fields, Outcome, Request, RequestKind, ResultCode, RpcHook};
+use pocketmq::client::{
+    Client, ClientError, ClientManager, ErrorKind, RpcContext, RpcHook, ServiceState,
+    TransactionState,
+};
+use pocketmq::internals::Fields;
+use pocketmq::protocol::{RequestKind, ResultCode};
 
 use crate::rig::{Local, Rig, SECOND, assert_says, inbox, on_every_backend, refusal};
 
@@ -159,7 +163,8 @@ fn name_servers_are_looked_up_after_ten_seconds_and_then_every_two_minutes() {
 #[test]
 fn an_event_driven_client_that_only_sends_has_no_thread() {
     use pocketmq::client::ClientOptions;
-    use pocketmq::{BrokerOptions, Geometry, Loopback, SimDisk, StoreOptions};
+    use pocketmq::disk::SimDisk;
+    use pocketmq::{BrokerOptions, Geometry, Loopback, StoreOptions};
 
     const IS_ALONE: &str = "POCKETMQ_TEST_IS_ALONE";
     const CLIENTS: usize = 32;
@@ -227,18 +232,13 @@ fn an_event_driven_client_is_silent_when_idle_and_lives_through_a_restart() {
 fn rpc_hooks_see_every_request_and_can_add_fields_or_stop_it() {
     struct Stamp(std::sync::mpsc::Sender<(RequestKind, bool)>);
     impl RpcHook for Stamp {
-        fn before(
-            &self,
-            _: &Address,
-            request: &Request<'_>,
-            fields: &mut Fields,
-        ) -> Result<(), String> {
+        fn before(&self, call: &RpcContext<'_>, fields: &mut Fields) -> Result<(), String> {
             fields.push(("after".into(), fields.len().to_string()));
-            if request.kind() == RequestKind::TopicList { Err("not today".into()) } else { Ok(()) }
+            if call.kind == RequestKind::TopicList { Err("not today".into()) } else { Ok(()) }
         }
 
-        fn after(&self, _: &Address, request: &Request<'_>, outcome: &Outcome) {
-            self.0.send((request.kind(), outcome.is_ok())).unwrap();
+        fn after(&self, call: &RpcContext<'_>, outcome: Result<(), &ClientError>) {
+            self.0.send((call.kind, outcome.is_ok())).unwrap();
         }
     }
     let (local, (report, seen)) = (Local::new(), inbox());
@@ -259,9 +259,9 @@ fn rpc_hooks_see_every_request_and_can_add_fields_or_stop_it() {
 fn a_panic_in_an_rpc_hook_ends_no_scheduled_task() {
     struct Fragile(std::sync::Once);
     impl RpcHook for Fragile {
-        fn before(&self, _: &Address, request: &Request<'_>, _: &mut Fields) -> Result<(), String> {
+        fn before(&self, call: &RpcContext<'_>, _: &mut Fields) -> Result<(), String> {
             let mut is_first = false;
-            if request.kind() == RequestKind::Heartbeat {
+            if call.kind == RequestKind::Heartbeat {
                 self.0.call_once(|| is_first = true);
             }
             assert!(!is_first, "as intended");

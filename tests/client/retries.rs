@@ -3,11 +3,13 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
+use pocketmq::Message;
 use pocketmq::client::{
     ClientError, ErrorKind, ProducerBuilder, SendContext, SendHook, SendResult, SendStatus,
 };
-use pocketmq::protocol::{Call, CallError, RequestKind::Send, Response, ResultCode};
-use pocketmq::{DiskFault, DiskOp, Message};
+use pocketmq::disk::{DiskFault, DiskOp};
+use pocketmq::internals::{Call, CallError, Response};
+use pocketmq::protocol::{RequestKind::Send, ResultCode};
 
 use crate::rig::{Asked, Local, SECOND, assert_says, block_on, inbox, refusal};
 
@@ -157,12 +159,12 @@ fn an_unconfirmed_send_is_a_result_and_outranks_a_later_error() {
     let (local, topic, builder) = two_brokers();
     let insistent = local.client().producer("q").retry_unconfirmed().start().unwrap();
     for status in
-        [SendStatus::FlushDiskTimeout, SendStatus::ReplicaTimeout, SendStatus::ReplicaNotAvailable]
+        [SendStatus::FlushTimeout, SendStatus::ReplicaTimeout, SendStatus::ReplicaNotAvailable]
     {
         let count = AtomicU32::new(0);
         local.script.on(Send, move |_, proceed| match count.fetch_add(1, SeqCst) {
             0 => Call::ready(proceed().wait().map(|answer| match answer {
-                Response::Sent(sent) => pocketmq::protocol::Sent { status, ..sent }.into(),
+                Response::Sent(sent) => pocketmq::internals::Sent { status, ..sent }.into(),
                 other => other,
             })),
             _ => refusal(ResultCode::SYSTEM_ERROR),
@@ -175,9 +177,9 @@ fn an_unconfirmed_send_is_a_result_and_outranks_a_later_error() {
         );
     }
     local.script.on(Send, |_, proceed| {
-        let sent = pocketmq::protocol::Sent::try_from(proceed().wait().unwrap()).unwrap();
+        let sent = pocketmq::internals::Sent::try_from(proceed().wait().unwrap()).unwrap();
         Call::ready(Ok(
-            pocketmq::protocol::Sent { status: SendStatus::ReplicaTimeout, ..sent }.into()
+            pocketmq::internals::Sent { status: SendStatus::ReplicaTimeout, ..sent }.into()
         ))
     });
     let sent = builder.start().unwrap().send(Message::new(&topic, "x")).wait().unwrap();

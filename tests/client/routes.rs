@@ -2,9 +2,8 @@
 
 use pocketmq::Message;
 use pocketmq::client::{ErrorKind, Producer};
-use pocketmq::protocol::{
-    Call, CallError, Permission, RequestKind, Response, TopicConfig, TopicRoute, Transport,
-};
+use pocketmq::internals::{Call, CallError, Response};
+use pocketmq::protocol::{Permission, RequestKind, TopicConfig, TopicRoute, Transport};
 
 use crate::rig::{Local, SECOND, assert_says};
 

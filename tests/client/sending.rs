@@ -117,7 +117,7 @@ fn a_queue_can_be_given_selected_or_hashed(rig: &Rig) {
 
 fn a_message_group_keeps_to_one_queue(rig: &Rig) {
     let (topic, producer) = (rig.topic(5), rig.producer());
-    let message = |group| Message::new(&topic, "x").group(group);
+    let message = |group| Message::new(&topic, "x").message_group(group);
     for _ in 0..3 {
         assert_eq!(producer.send(message("TagA")).wait().unwrap().queue.queue, 4);
     }
@@ -146,7 +146,7 @@ fn large_bodies_travel_compressed(rig: &Rig) {
         let sent = producer.start().unwrap().send(Message::new(&topic, &body)).wait().unwrap();
         let flag = rig.expect_stored(&topic, index + 1)[index].sys_flag();
         assert_eq!(flag.codec().filter(|_| flag.has(SysFlag::COMPRESSED)), codec, "case {index}");
-        let shown = client.admin().view_message(&topic, sent.offset_id).wait().unwrap();
+        let shown = client.admin().get_by_offset_id(&topic, sent.offset_id).wait().unwrap();
         assert_eq!(shown.unwrap().body(), body);
     }
 }
@@ -237,7 +237,7 @@ fn a_namespace_is_on_the_wire_and_nowhere_else(rig: &Rig) {
     assert_eq!((&*sent.queue.topic, sent.queue.queue), ("T", 1));
     let record = &rig.expect_stored(&format!("{namespace}%T"), 1)[0];
     assert_eq!(record.properties().get("INSTANCE_ID"), Some(&*namespace));
-    let shown = client.admin().view_message("T", sent.offset_id).wait().unwrap().unwrap();
+    let shown = client.admin().get_by_offset_id("T", sent.offset_id).wait().unwrap().unwrap();
     assert_eq!((shown.topic(), shown.queue()), ("T", &sent.queue));
     assert_eq!(client.admin().max_offset(&sent.queue).wait().unwrap(), QueueOffset(1));
 }
@@ -266,7 +266,8 @@ fn a_reply_finds_its_request(rig: &Rig) {
         };
         let asked = [ask("ping"), ask("pong")];
         for record in rig.expect_stored(&topic, 2).iter().rev() {
-            let request = admin.view_message(&topic, record.offset_id()).wait().unwrap().unwrap();
+            let request =
+                admin.get_by_offset_id(&topic, record.offset_id()).wait().unwrap().unwrap();
             // Long enough to be compressed.
             responder.reply(&request, request.text().unwrap().repeat(2000)).wait().unwrap();
         }
@@ -276,7 +277,7 @@ fn a_reply_finds_its_request(rig: &Rig) {
     });
 
     let plain = requester.send(Message::new(&topic, "no request")).wait().unwrap();
-    let plain = admin.view_message(&topic, plain.offset_id).wait().unwrap().unwrap();
+    let plain = admin.get_by_offset_id(&topic, plain.offset_id).wait().unwrap().unwrap();
     assert_says(responder.reply(&plain, "x").wait().unwrap_err(), &["not a request"]);
 }
 

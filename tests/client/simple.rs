@@ -143,7 +143,7 @@ fn tags_are_compared_as_text_and_properties_by_sql(rig: &Rig) {
 fn an_ordered_consumer_keeps_a_message_group_in_order_through_a_retry(rig: &Rig) {
     let topic = rig.topic(4);
     let consumer = worker(rig, &rig.name(), &topic).ordered().open().unwrap();
-    send(rig, ["open", "close"].map(|body| Message::new(&topic, body).group("account-7")));
+    send(rig, ["open", "close"].map(|body| Message::new(&topic, body).message_group("account-7")));
     let first = next(rig, &consumer);
     first.extend(7200 * SECOND).wait().unwrap();
     assert!(consumer.try_recv().unwrap().is_none());

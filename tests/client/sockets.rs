@@ -6,8 +6,8 @@ use std::thread;
 
 use bytes::BytesMut;
 use pocketmq::client::ConsumeStatus;
+use pocketmq::internals::wire::{Frame, MAX_FRAME_BYTES, ReplyTo};
 use pocketmq::net::{Credentials, ListenOptions, ServerTls, Tls};
-use pocketmq::protocol::wire::{Frame, MAX_FRAME_BYTES, ReplyTo};
 use pocketmq::protocol::{ResultCode, Status};
 use pocketmq::{Filter, Message};
 use socket2::{Domain, Socket, Type};

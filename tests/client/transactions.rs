@@ -5,7 +5,8 @@ use std::time::Duration;
 use pocketmq::Message;
 use pocketmq::client::TransactionState::{Commit, Rollback, Unknown};
 use pocketmq::client::{Client, ErrorKind, Producer, ReceivedMessage, SendStatus};
-use pocketmq::protocol::{Call, CallError, RequestKind, ResultCode, Sent};
+use pocketmq::internals::{Call, CallError, Sent};
+use pocketmq::protocol::{RequestKind, ResultCode};
 
 use crate::rig::{
     Inbox, Local, Rig, SECOND, assert_says, block_on, bodies, inbox, on_every_backend,
@@ -135,12 +136,12 @@ fn no_local_transaction_runs_unless_the_half_message_is_safe() {
     let (topic, (producer, checked)) = (local.topic(1), obedient(&local, &local.client(), "p"));
     local.script.on(RequestKind::Send, |_, proceed| {
         let sent = Sent::try_from(proceed().wait().unwrap()).unwrap();
-        Call::ready(Ok(Sent { status: SendStatus::FlushDiskTimeout, ..sent }.into()))
+        Call::ready(Ok(Sent { status: SendStatus::FlushTimeout, ..sent }.into()))
     });
     let result = producer.send_in_transaction(Message::new(&topic, "commit"), |_| Commit).wait();
     assert_eq!(result.unwrap().state, Rollback);
     let refused = producer.begin_transaction(Message::new(&topic, "commit")).wait().unwrap_err();
-    assert_says(refused, &["FlushDiskTimeout", "rolled back"]);
+    assert_says(refused, &["FlushTimeout", "rolled back"]);
     local.pass(120 * SECOND);
     assert_eq!((checked.drain().len(), local.stored(&topic).len()), (0, 0));
 

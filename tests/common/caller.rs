@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
 use pocketmq::{Broker, Filter, Loopback, Message, QueueOffset, StoredMessage, Timestamp};
 

@@ -1,7 +1,9 @@
 //! Crashing one fork of the disk, and checking the store that opens on it.
 
+use pocketmq::disk::{DiskFault, SimDisk};
 use pocketmq::inspect::{self, InspectError};
-use pocketmq::{CutTail, DiskFault, Geometry, SimDisk, StoreOptions};
+use pocketmq::store::CutTail;
+use pocketmq::{Geometry, StoreOptions};
 
 use crate::expected::{Checked, Crash, Expected, Sent, ensure};
 use crate::workload::{DIR, Omission};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use pocketmq::{
-    Filter, LastStop, LogPosition, Message, MessageStore, QueueOffset, SimDisk, StoredMessage,
-};
+use pocketmq::disk::SimDisk;
+use pocketmq::store::LastStop;
+use pocketmq::{Filter, LogPosition, Message, MessageStore, QueueOffset, StoredMessage};
 
 pub const QUEUES: [(&str, u32); 3] = [("a", 0), ("a", 1), ("b", 0)];
 /// "Aa" and "BB" have the same hash.

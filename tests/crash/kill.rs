@@ -6,10 +6,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, thread};
 
-use pocketmq::{
-    Filter, FlushMode, Geometry, LastStop, Message, MessageStore, OpenError, QueueOffset,
-    StoreOptions,
-};
+use pocketmq::store::{LastStop, OpenError};
+use pocketmq::{Filter, FlushMode, Geometry, Message, MessageStore, QueueOffset, StoreOptions};
 
 /// Makes a run of this binary the child that writes to the directory named there.
 const CHILD_DIR: &str = "POCKETMQ_TEST_CHILD_DIR";

@@ -1,7 +1,7 @@
 //! The harness can fail: with any one kind of sync or zeroing left out, it finds a broken promise.
 
+use pocketmq::disk::{DiskCall, DiskOp};
 use pocketmq::format::Blank;
-use pocketmq::{DiskCall, DiskOp};
 
 use crate::harness::run;
 use crate::workload::{DIR, Omission};

@@ -11,9 +11,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
+use pocketmq::disk::{DiskFault, DiskOp, SimDisk};
+use pocketmq::replication::Follower;
+use pocketmq::store::PutStatus;
 use pocketmq::{
-    DiskFault, DiskOp, FlushMode, Follower, Geometry, LogPosition, ManualClock, MessageStore,
-    PutStatus, SimDisk, StoreOptions, Timestamp,
+    FlushMode, Geometry, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp,
 };
 
 use crate::crash_point::{text, verify};

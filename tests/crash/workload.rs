@@ -10,9 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
+use pocketmq::disk::{DiskCall, DiskFault, DiskOp, SimDisk};
+use pocketmq::store::PutError;
 use pocketmq::{
-    DiskCall, DiskFault, DiskOp, FlushMode, Geometry, LogPosition, ManualClock, MessageStore,
-    PutError, SimDisk, StoreOptions, Timestamp,
+    FlushMode, Geometry, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp,
 };
 
 use crate::crash_point::CrashPoint;

@@ -7,9 +7,10 @@ use std::mem::discriminant;
 use pocketmq::arbitrary::{
     Arbitrary, NearlyValidDirectory, NearlyValidRecord, Unstructured, ValidDirectory, ValidRecord,
 };
+use pocketmq::disk::{Disk, SimDisk};
 use pocketmq::format::{Field, Record};
 use pocketmq::inspect::{self, Item};
-use pocketmq::{Disk, Filter, SimDisk, StoreOptions};
+use pocketmq::{Filter, StoreOptions};
 
 /// From inputs of any length up to `max_len`, and from none.
 fn values<T: for<'a> Arbitrary<'a>>(count: u64, max_len: usize) -> impl Iterator<Item = T> {

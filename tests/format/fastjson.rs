@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use pocketmq::format::fastjson::{MAX_DEPTH, from_slice, to_vec};
+use pocketmq::internals::fastjson::{MAX_DEPTH, from_slice, to_vec};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

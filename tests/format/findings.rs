@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use pocketmq::format::{IndexEntry, RecordDraft, StoreState};
+use pocketmq::disk::SimDisk;
+use pocketmq::format::{IndexEntry, RecordDraft};
 use pocketmq::inspect::{self, Event};
+use pocketmq::internals::StoreState;
 use pocketmq::{
-    Filter, Geometry, LogPosition, ManualClock, Message, QueueOffset, SimDisk, StoreOptions,
-    Timestamp,
+    Filter, Geometry, LogPosition, ManualClock, Message, QueueOffset, StoreOptions, Timestamp,
 };
 
 const SEGMENT_BYTES: u64 = 1024;

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use pocketmq::format::{
     Blank, Codec, DecodeError, Field, Layout, MAGIC_V1, MAGIC_V2, MIN_RECORD_LEN, Record,
-    RecordDraft, SysFlag, TRAILER_LEN, Trailer, Transaction, masked_crc, reseal,
+    RecordDraft, SysFlag, TRAILER_LEN, Trailer, TransactionType, masked_crc, reseal,
 };
 use pocketmq::{LogPosition, QueueOffset, Timestamp};
 
@@ -271,10 +271,10 @@ fn a_blank_is_its_size_and_its_own_magic() {
 #[test]
 fn the_system_flag_has_rocketmqs_bits() {
     let transactions = [
-        (Transaction::None, 0x0, true, true),
-        (Transaction::Prepared, 0x4, false, true),
-        (Transaction::Commit, 0x8, true, true),
-        (Transaction::Rollback, 0xC, false, false),
+        (TransactionType::None, 0x0, true, true),
+        (TransactionType::Prepared, 0x4, false, true),
+        (TransactionType::Commit, 0x8, true, true),
+        (TransactionType::Rollback, 0xC, false, false),
     ];
     for (transaction, bits, queued, indexed) in transactions {
         let flags = SysFlag(0x31C).with_transaction(transaction);

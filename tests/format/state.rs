@@ -1,8 +1,8 @@
 //! The state file.
 
-use pocketmq::format::{
-    IndexHeader, IndexState, OwnRanges, QueueState, StateError, StoreState, Trailer,
-};
+use pocketmq::format::{IndexHeader, StateError, Trailer};
+use pocketmq::internals::{IndexState, OwnRanges, StoreState};
+use pocketmq::store::QueueState;
 use pocketmq::{Geometry, LogPosition, QueueOffset, Timestamp};
 
 use crate::{bit_flips, hex};

@@ -36,7 +36,10 @@ async fn from_grpc_plain_or_in_gzip() {
         let consumer = other.simple_consumer(&format!("other-{index}"), "t").open().unwrap();
         for _ in 0..2 {
             let job = patiently(consumer.recv()).await.unwrap();
-            assert_eq!((job.id(), job.tag(), job.group()), ("id-1", Some("paid"), Some("order-7")));
+            assert_eq!(
+                (job.id(), job.tag(), job.message_group()),
+                ("id-1", Some("paid"), Some("order-7"))
+            );
             assert_eq!(job.keys().collect::<Vec<_>>(), ["a", "b"]);
             assert_eq!(job.properties().collect::<Vec<_>>(), [("colour", "grün")]);
             assert!(job.body() == body.as_bytes());
@@ -53,7 +56,8 @@ async fn to_grpc_in_every_codec() {
         let producer = other.producer("p").timeout(PATIENCE).start().unwrap();
         for codec in [Codec::Zlib, Codec::Lz4, Codec::Zstd] {
             let sent = pocketmq::Message::new("t", "abc").tag("paid").key("a").key("b");
-            let sent = sent.id("id-1").group("order-7").property("colour", "grün").compress(codec);
+            let sent =
+                sent.id("id-1").message_group("order-7").property("colour", "grün").compress(codec);
             producer.send(sent).await.unwrap();
 
             let got = client.receive(poll()).await.remove(0);

@@ -72,7 +72,7 @@ async fn a_connection_that_holds_too_many_bytes_is_closed() {
 
 #[tokio::test]
 async fn a_silent_connection_is_closed() {
-    let rig = limited(|limits| limits.idle = Duration::from_millis(50));
+    let rig = limited(|limits| limits.idle_timeout = Duration::from_millis(50));
     rig.client("c").await.until_closed().await;
     eventually(|| rig.listener.connections() == 0).await;
 }

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use pocketmq::disk::SimDisk;
 use pocketmq::format::{IndexHeader, QueueEntry};
 use pocketmq::inspect::{self, Fault, Inspector, Item, VerifyReport};
+use pocketmq::store::LastStop;
 use pocketmq::{
-    Filter, Geometry, LastStop, LogPosition, ManualClock, Message, MessageStore, QueueOffset,
-    SimDisk, StoreOptions, StoredMessage, Timestamp,
+    Filter, Geometry, LogPosition, ManualClock, Message, MessageStore, QueueOffset, StoreOptions,
+    StoredMessage, Timestamp,
 };
 
 pub const SMALL: Geometry =

@@ -1,8 +1,11 @@
 //! What salvage and backup write, and what they refuse.
 
-use pocketmq::format::{RecordDraft, StoreState};
+use pocketmq::disk::DiskFault;
+use pocketmq::format::RecordDraft;
 use pocketmq::inspect::{self, InspectError, Note, stands_for_loss};
-use pocketmq::{DiskFault, Geometry, LogPosition, Message, OpenError, QueueOffset};
+use pocketmq::internals::StoreState;
+use pocketmq::store::OpenError;
+use pocketmq::{Geometry, LogPosition, Message, QueueOffset};
 
 use crate::bench::{
     Bench, JAVA_FIXTURES, SMALL, java_fixture, lost, order, outside, places_within, put, read_all,

@@ -2,7 +2,8 @@
 
 use pocketmq::format::{Field, Layout};
 use pocketmq::inspect::{Check, Explanation, InspectError, Subject};
-use pocketmq::{DamageCause, LogPosition, Message};
+use pocketmq::store::DamageCause;
+use pocketmq::{LogPosition, Message};
 
 use crate::bench::{Bench, SMALL, order, span};
 use crate::flips::forgeries;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use pocketmq::format::{Blank, Field, Layout, RecordDraft};
 use pocketmq::inspect::{FaultKind, Remedy};
-use pocketmq::{Filter, Geometry, LogPosition, Message, QueueOffset, ReadError, StoredMessage};
+use pocketmq::store::ReadError;
+use pocketmq::{Filter, Geometry, LogPosition, Message, QueueOffset, StoredMessage};
 
 use crate::bench::{Bench, SMALL, lost, order, outside, places_within, put, span};
 

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
 use pocketmq::inspect::{self, Note};
-use pocketmq::{FlushMode, Geometry, LastStop, LogPosition, MessageStore, StoreOptions};
+use pocketmq::store::LastStop;
+use pocketmq::{FlushMode, Geometry, LogPosition, MessageStore, StoreOptions};
 
 use crate::bench::{Bench, SMALL, order, put, read_all};
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use pocketmq::format::{
-    Field, IndexEntry, Layout, QueueEntry, RecordDraft, StateError, SysFlag, Transaction, topic,
+    Field, IndexEntry, Layout, QueueEntry, RecordDraft, StateError, SysFlag, TransactionType, topic,
 };
 use pocketmq::inspect::{EntryField, Fault, FaultKind, Note, Remedy};
-use pocketmq::{FlushMode, LogPosition, Message, QueueOffset, RebuildReason};
+use pocketmq::store::RebuildReason;
+use pocketmq::{FlushMode, LogPosition, Message, QueueOffset};
 
 use crate::bench::{
     Bench, JAVA_FIXTURES, SMALL, java_fixture, lost, order, outside, places_within, put,
@@ -29,8 +30,8 @@ fn a_whole_store_is_clean_and_stays_untouched() {
         Message::new("plain", ""),
         Message::new("keys", "x").key("a").key("a").key("Aa").key("BB"),
         Message::new(topic::SCHEDULE, "later").queue(2).property("DELAY", "3"),
-        order(1).sys_flag(SysFlag(0).with_transaction(Transaction::Prepared)),
-        order(2).sys_flag(SysFlag(0).with_transaction(Transaction::Rollback)),
+        order(1).sys_flag(SysFlag(0).with_transaction(TransactionType::Prepared)),
+        order(2).sys_flag(SysFlag(0).with_transaction(TransactionType::Rollback)),
     ];
     let (bench, _) = Bench::holding(SMALL, (0..100).map(order).chain(unusual));
     let calls = bench.disk.calls();

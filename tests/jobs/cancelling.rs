@@ -1,6 +1,7 @@
 //! Dropping a call half way, with the broker in this process.
 
-use pocketmq::{Options, PocketMq, SimDisk};
+use pocketmq::disk::SimDisk;
+use pocketmq::{Options, PocketMq};
 
 use crate::support::*;
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 use pocketmq::client::{DeadLetter, ErrorKind, SimpleConsumer};
 use pocketmq::format::topic;
 use pocketmq::protocol::{GroupConfig, RequestKind};
+use pocketmq::replication::{LogRange, ReplicaProgress, ReplicationHook, ReplicationMode};
 use pocketmq::testing::{Fault, TestBroker};
-use pocketmq::{
-    Geometry, LogPosition, LogRange, Message, ReplicaProgress, ReplicationHook, ReplicationMode,
-};
+use pocketmq::{Geometry, LogPosition, Message};
 
 use crate::support::*;
 

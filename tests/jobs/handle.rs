@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use pocketmq::broker::BrokerOpenError;
 use pocketmq::client::{ErrorKind, Job, SimpleConsumer};
+use pocketmq::disk::{DiskFault, DiskOp, SimDisk};
+use pocketmq::store::{LastStop, OpenError};
 use pocketmq::*;
 
 use crate::support::*;

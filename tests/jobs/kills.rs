@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 
-use pocketmq::{BrokerOpenError, FlushMode, LastStop, OpenError, Options, PocketMq};
+use pocketmq::broker::BrokerOpenError;
+use pocketmq::store::{LastStop, OpenError};
+use pocketmq::{FlushMode, Options, PocketMq};
 
 use crate::child;
 use crate::support::*;

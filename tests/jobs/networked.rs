@@ -6,6 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use pocketmq::client::{ClientOptions, ErrorKind, SimpleConsumer, SimpleConsumerBuilder};
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
 use pocketmq::testing::TestBroker;
 use pocketmq::{Clock, Filter};

@@ -7,7 +7,7 @@ use crate::support::*;
 /// With one queue, so that the groups have to pass each other.
 fn with_groups(bodies: &[&str]) -> TestBroker {
     let broker = TestBroker::builder().topic(TOPIC, 1).start().unwrap();
-    bodies.iter().for_each(|body| drop(send(&broker, job(body).group(&body[..1]))));
+    bodies.iter().for_each(|body| drop(send(&broker, job(body).message_group(&body[..1]))));
     broker
 }
 
@@ -17,7 +17,7 @@ fn a_group_waits_for_its_job_in_flight_and_no_other_does() {
     send(&broker, job("free"));
     let consumer = broker.consumer(GROUP, TOPIC).open().unwrap();
     let first = take(&consumer);
-    assert_eq!((seen(&first), first.group()), (("a1", 1), Some("a")));
+    assert_eq!((seen(&first), first.message_group()), (("a1", 1), Some("a")));
     assert_eq!(drain(&consumer), ["b1", "b2", "free"]);
 
     let mut waiting = consumer.recv();

@@ -6,8 +6,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use pocketmq::client::{ClientError, ErrorKind, Job, SendResult, SimpleConsumer};
+use pocketmq::disk::SimDisk;
 use pocketmq::testing::TestBroker;
-use pocketmq::{ManualClock, Message, Options, SimDisk, Timestamp};
+use pocketmq::{ManualClock, Message, Options, Timestamp};
 
 pub const MILLI: Duration = Duration::from_millis(1);
 pub const SECOND: Duration = Duration::from_secs(1);

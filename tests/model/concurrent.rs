@@ -4,9 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
+use pocketmq::disk::{Disk, SimDisk};
+use pocketmq::store::GetStatus;
 use pocketmq::{
-    Disk, Filter, FlushMode, Geometry, GetStatus, LogPosition, ManualClock, Message, MessageStore,
-    QueueOffset, SimDisk, StoreOptions, StoredMessage, Timestamp,
+    Filter, FlushMode, Geometry, LogPosition, ManualClock, Message, MessageStore, QueueOffset,
+    StoreOptions, StoredMessage, Timestamp,
 };
 
 const TOPIC: &str = "numbers";

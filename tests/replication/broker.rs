@@ -89,7 +89,7 @@ fn a_promoted_follower_has_offsets_acks_delays_and_open_transactions() {
     leading.disk.cut_power();
     following.disk.cut_power();
     let (_promoted, client) = open(following.options.clone());
-    assert_eq!(reader(&client).committed(&queue).wait().unwrap(), Some(QueueOffset(2)));
+    assert_eq!(reader(&client).committed_offset(&queue).wait().unwrap(), Some(QueueOffset(2)));
     let jobs = worker(&client, "jobs");
     assert_eq!(work_off(&jobs), ["unread"]);
 

@@ -6,8 +6,11 @@ mod tree;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use pocketmq::format::{RecordDraft, StoreState, Trailer};
-use pocketmq::{FollowError, LogPosition, MessageStore, OpenError, QueueOffset, StoreOptions};
+use pocketmq::format::{RecordDraft, Trailer};
+use pocketmq::internals::StoreState;
+use pocketmq::replication::FollowError;
+use pocketmq::store::OpenError;
+use pocketmq::{LogPosition, MessageStore, QueueOffset, StoreOptions};
 
 use crate::rig::*;
 

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
-use pocketmq::format::{Blank, MAGIC_V1, RecordDraft, SysFlag, Transaction};
-use pocketmq::{
-    DiskOp, FollowError, Geometry, LogPosition, ManualClock, Message, PutError, QueueOffset,
-    Timestamp, WriteError, inspect,
-};
+use pocketmq::disk::DiskOp;
+use pocketmq::format::{Blank, MAGIC_V1, RecordDraft, SysFlag, TransactionType};
+use pocketmq::replication::FollowError;
+use pocketmq::store::{PutError, WriteError};
+use pocketmq::{Geometry, LogPosition, ManualClock, Message, QueueOffset, Timestamp, inspect};
 
 use crate::rig::*;
 
@@ -18,7 +18,7 @@ fn a_log_may_be_split_anywhere() {
     put(&leader, 0..40);
     // A batch leaves a blank in which its first record would have fitted.
     leader.put_messages(&Vec::from_iter((40..52).map(numbered))).unwrap();
-    let prepared = SysFlag(0).with_transaction(Transaction::Prepared);
+    let prepared = SysFlag(0).with_transaction(TransactionType::Prepared);
     leader.put_message(&Message::new("orders", "in no queue").sys_flag(prepared)).unwrap();
     let log = log_bytes(&leader, LogPosition(0));
 

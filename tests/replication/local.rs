@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::Duration;
 
-use pocketmq::{
-    DiskFault, DiskOp, FlushMode, FollowError, LogPosition, MessageStore, QueueOffset,
-    StoreOptions, WriteError,
-};
+use pocketmq::disk::{DiskFault, DiskOp};
+use pocketmq::replication::FollowError;
+use pocketmq::store::WriteError;
+use pocketmq::{FlushMode, LogPosition, MessageStore, QueueOffset, StoreOptions};
 
 use crate::rig::*;
 

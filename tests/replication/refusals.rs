@@ -1,6 +1,7 @@
 //! Leaders that a follower cannot go on with. Each link names the reason, and adds nothing.
 
-use pocketmq::{FollowError, Geometry, LogPosition, Message, MessageStore};
+use pocketmq::replication::FollowError;
+use pocketmq::{Geometry, LogPosition, Message, MessageStore};
 
 use crate::rig::*;
 
@@ -114,7 +115,7 @@ fn damage_that_only_the_trailer_shows_is_not_copied() {
     // The store time.
     leading.spoil(first.position + 63);
     let (leader, following) = (leading.open(), Machine::new());
-    let assert_damaged = |follower: pocketmq::Follower| {
+    let assert_damaged = |follower: pocketmq::replication::Follower| {
         let error = follower.wait_for(first.end()).wait(PATIENCE).unwrap_err();
         assert!(matches!(error, FollowError::Damaged { position: LogPosition(0), .. }), "{error}");
     };

@@ -1,6 +1,7 @@
 //! Followers, and a leader that deletes.
 
-use pocketmq::{FollowError, LogPosition, Message, QueueOffset};
+use pocketmq::replication::FollowError;
+use pocketmq::{LogPosition, Message, QueueOffset};
 
 use crate::rig::*;
 

@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use pocketmq::disk::SimDisk;
+use pocketmq::replication::{Follower, LogIntake};
+use pocketmq::store::Receipt;
 use pocketmq::{
-    Filter, Follower, Geometry, LogIntake, LogPosition, Message, MessageStore, Receipt, SimDisk,
-    StoreOptions, StoredMessage, inspect,
+    Filter, Geometry, LogPosition, Message, MessageStore, StoreOptions, StoredMessage, inspect,
 };
 
 pub const DIR: &str = "store";
@@ -88,7 +90,7 @@ pub fn copy(leader: &MessageStore, intake: &mut LogIntake) {
 
 /// Every queued message, queue by queue.
 pub fn messages(store: &MessageStore) -> Vec<StoredMessage> {
-    let read = |queue: pocketmq::QueueState| {
+    let read = |queue: pocketmq::store::QueueState| {
         let (topic, from) = (&queue.topic, queue.offsets.start);
         let got = store.get_message(topic, queue.queue, from, usize::MAX, &Filter::ALL).unwrap();
         assert_eq!(got.next_offset, queue.offsets.end);

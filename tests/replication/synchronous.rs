@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use pocketmq::{FlushMode, MessageStore, PutStatus};
+use pocketmq::store::PutStatus;
+use pocketmq::{FlushMode, MessageStore};
 
 use crate::rig::*;
 

@@ -4,7 +4,9 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use pocketmq::net::ReplicaListener;
-use pocketmq::{FlushMode, FollowError, Follower, LogPosition, Message, MessageStore, PutStatus};
+use pocketmq::replication::{FollowError, Follower};
+use pocketmq::store::PutStatus;
+use pocketmq::{FlushMode, LogPosition, Message, MessageStore};
 
 use crate::rig::*;
 

@@ -4,9 +4,10 @@ use std::io::Write;
 
 use pocketmq::Message;
 use pocketmq::client::ClientOptions;
+use pocketmq::internals::wire::Frame;
+use pocketmq::internals::{Request, SendRequest};
 use pocketmq::net::{Credentials, ListenError, ListenOptions, ServerTls, Tcp, Tls};
-use pocketmq::protocol::wire::Frame;
-use pocketmq::protocol::{Request, ResultCode, SendRequest};
+use pocketmq::protocol::ResultCode;
 
 use crate::raw::{PATIENCE, bytes_of, code};
 use crate::rig::{Rig, certificate};

@@ -3,9 +3,10 @@
 use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
+use pocketmq::disk::SimDisk;
+use pocketmq::internals::{PopRequest, Popped, Request};
 use pocketmq::net::{Credentials, ListenError, ListenOptions};
-use pocketmq::protocol::{PopRequest, Popped, Request};
-use pocketmq::{Loopback, Message, SimDisk};
+use pocketmq::{Loopback, Message};
 
 use crate::raw::Raw;
 use crate::rig::{Rig, broker};

@@ -1,9 +1,10 @@
 //! A listening fixture: its commands, and what its faults look like on a socket.
 
 use pocketmq::Message;
+use pocketmq::internals::wire::Frame;
+use pocketmq::internals::{PeerRequest, Request, SendBack};
 use pocketmq::net::{ListenOptions, Listener};
-use pocketmq::protocol::wire::Frame;
-use pocketmq::protocol::{PeerRequest, Request, ResultCode, SendBack, SendStatus};
+use pocketmq::protocol::{ResultCode, SendStatus};
 use pocketmq::testing::TestBroker;
 use serde_json::{Value, json};
 
@@ -96,7 +97,7 @@ fn faults_look_as_they_would_from_a_real_broker() {
     }
     assert_eq!(code(client.send(Message::new("t", "busy"))), ResultCode::SYSTEM_BUSY);
     let sent = client.send(Message::new("t", "not flushed")).unwrap();
-    assert_eq!(sent.status, SendStatus::FlushDiskTimeout);
+    assert_eq!(sent.status, SendStatus::FlushTimeout);
     client.begin_send(Message::new("t", "lost"));
     client.begin_send(Message::new("t", "unanswered"));
     assert!(!client.has_unclaimed());

@@ -1,7 +1,8 @@
 //! Starting and stopping, of the listener and of the brokers behind it.
 
+use pocketmq::disk::SimDisk;
 use pocketmq::net::ListenOptions;
-use pocketmq::{Loopback, Message, PocketMq, SimDisk};
+use pocketmq::{Loopback, Message, PocketMq};
 
 use crate::raw::{LONG, Raw, pull};
 use crate::rig::{Rig, broker};

@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::time::Duration;
 
-use pocketmq::protocol::wire::Frame;
-use pocketmq::protocol::{
-    Heartbeat, PopRequest, PullRequest, Pulled, Request, ResultCode, SendRequest, Subscription,
+use pocketmq::internals::wire::Frame;
+use pocketmq::internals::{
+    Heartbeat, PopRequest, PullRequest, Pulled, Request, SendRequest, Subscription,
 };
+use pocketmq::protocol::ResultCode;
 use pocketmq::{Filter, Message, QueueOffset};
 
 use crate::raw::{LONG, Raw, bytes_of, code, join, pull};
@@ -56,7 +57,7 @@ fn half_a_frame_has_no_effect_and_holds_up_nobody() {
 
 #[test]
 fn a_connection_without_requests_is_closed_whatever_else_it_sends() {
-    let rig = Rig::limited(|limits| limits.idle = Duration::from_millis(50));
+    let rig = Rig::limited(|limits| limits.idle_timeout = Duration::from_millis(50));
     let (mut silent, mut dripping) = (rig.client(), rig.client());
     dripping.stream.write_all(&(15_u32 << 20).to_be_bytes()).ok();
     eventually(|| dripping.stream.write_all(&[0]).is_err());

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use pocketmq::format::Record;
-use pocketmq::net::Credentials;
-use pocketmq::protocol::wire::{self, Expected, Frame, FrameKind, MAX_FRAME_BYTES, ReplyTo};
-use pocketmq::protocol::{
-    CallError, ConsumeFrom, ConsumerInfo, Heartbeat, MessageModel, MessageQueue, Outcome,
-    PeerRequest, PullRequest, Pulled, Request, Response, ResultCode, SendRequest, Sent, TopicRoute,
+use pocketmq::internals::wire::{self, Expected, Frame, FrameKind, MAX_FRAME_BYTES, ReplyTo};
+use pocketmq::internals::{
+    CallError, ConsumerInfo, Heartbeat, MessageModel, Outcome, PeerRequest, PullRequest, Pulled,
+    Request, Response, SendRequest, Sent,
 };
+use pocketmq::net::Credentials;
+use pocketmq::protocol::{ConsumeFrom, MessageQueue, ResultCode, TopicRoute};
 use pocketmq::{Filter, Message, QueueOffset};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);

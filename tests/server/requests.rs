@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::net::Shutdown;
 
-use pocketmq::protocol::wire::{Encoding, Frame, FrameKind};
-use pocketmq::protocol::{
-    GroupConnections, PeerRequest, PullRequest, Pulled, Request, Response, ResultCode, SendRequest,
-    Sent,
+use pocketmq::internals::wire::{Encoding, Frame, FrameKind};
+use pocketmq::internals::{
+    GroupConnections, PeerRequest, PullRequest, Pulled, Request, Response, SendRequest, Sent,
 };
+use pocketmq::protocol::ResultCode;
 use pocketmq::{MAX_BODY_BYTES, Message, QueueOffset};
 
 use crate::raw::{LONG, bytes_of, code, join, pull};

@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use pocketmq::disk::SimDisk;
 use pocketmq::net::{Limits, ListenOptions, Listener};
-use pocketmq::{Broker, BrokerOptions, Loopback, SimDisk, StoreOptions};
+use pocketmq::{Broker, BrokerOptions, Loopback, StoreOptions};
 
 use crate::raw::{PATIENCE, Raw};
 

@@ -6,8 +6,9 @@ use std::io::Write;
 use std::process::Command;
 
 use pocketmq::Message;
+use pocketmq::internals::{Pulled, Request};
 use pocketmq::net::Credentials;
-use pocketmq::protocol::{Pulled, Request, ResultCode, TopicConfig};
+use pocketmq::protocol::{ResultCode, TopicConfig};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::process::{BINARY, Server, expect_refusal, pocketmq, serve};

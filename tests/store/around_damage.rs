@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use pocketmq::{FlushMode, LogPosition, Message, QueueOffset, ReadError, Receipt};
+use pocketmq::store::{ReadError, Receipt};
+use pocketmq::{FlushMode, LogPosition, Message, QueueOffset};
 
 use crate::support::*;
 

@@ -1,6 +1,8 @@
 //! `max_disk_bytes`, which refuses puts and deletes nothing.
 
-use pocketmq::{FlushMode, LogPosition, Message, OpenError, PutError, SimDisk, WriteError};
+use pocketmq::disk::SimDisk;
+use pocketmq::store::{OpenError, PutError, WriteError};
+use pocketmq::{FlushMode, LogPosition, Message};
 
 use crate::support::*;
 

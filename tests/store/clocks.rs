@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use pocketmq::{Clock, DiskOp, FlushMode, ManualClock, SimDisk, StoreOptions, Timestamp};
+use pocketmq::disk::{DiskOp, SimDisk};
+use pocketmq::{Clock, FlushMode, ManualClock, StoreOptions, Timestamp};
 
 use crate::support::*;
 

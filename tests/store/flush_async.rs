@@ -4,7 +4,9 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use pocketmq::{DiskFault, DiskOp, FlushMode, Geometry, PutError, SimDisk, WriteError};
+use pocketmq::disk::{DiskFault, DiskOp, SimDisk};
+use pocketmq::store::{PutError, WriteError};
+use pocketmq::{FlushMode, Geometry};
 
 use crate::support::*;
 

@@ -4,10 +4,9 @@ use std::sync::mpsc;
 use std::task::Poll;
 use std::thread;
 
-use pocketmq::{
-    DiskFault, DiskOp, FlushMode, Geometry, Message, MessageStore, PutError, QueueOffset, SimDisk,
-    WriteError,
-};
+use pocketmq::disk::{DiskFault, DiskOp, SimDisk};
+use pocketmq::store::{PutError, WriteError};
+use pocketmq::{FlushMode, Geometry, Message, MessageStore, QueueOffset};
 
 use crate::support::*;
 

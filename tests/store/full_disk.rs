@@ -1,6 +1,7 @@
 //! A volume with no room left. The simulated disk panics where a real one would raise SIGBUS.
 
-use pocketmq::{FlushMode, LogPosition, Message, MessageStore, PutError, WriteError};
+use pocketmq::store::{PutError, WriteError};
+use pocketmq::{FlushMode, LogPosition, Message, MessageStore};
 
 use crate::support::*;
 

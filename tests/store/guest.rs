@@ -3,6 +3,9 @@
 use std::any::Any;
 use std::path::Path;
 
+use pocketmq::disk::*;
+use pocketmq::replication::*;
+use pocketmq::store::*;
 use pocketmq::*;
 
 use crate::support::*;

@@ -4,7 +4,8 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
 
-use pocketmq::{FlushMode, LastStop, MessageStore, OpenError, StoreOptions};
+use pocketmq::store::{LastStop, OpenError};
+use pocketmq::{FlushMode, MessageStore, StoreOptions};
 
 use crate::support::*;
 

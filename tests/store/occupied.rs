@@ -1,6 +1,7 @@
 //! A directory that holds no store, but is not empty either.
 
-use pocketmq::{FlushMode, OpenError};
+use pocketmq::FlushMode;
+use pocketmq::store::OpenError;
 
 use crate::support::*;
 

@@ -1,7 +1,9 @@
 //! Settings and directories that cannot be opened.
 
-use pocketmq::format::STATE_VERSION;
-use pocketmq::{FlushMode, Geometry, OpenError, SimDisk, StoreOptions};
+use pocketmq::disk::SimDisk;
+use pocketmq::internals::STATE_VERSION;
+use pocketmq::store::OpenError;
+use pocketmq::{FlushMode, Geometry, StoreOptions};
 
 use crate::support::*;
 

@@ -3,11 +3,9 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use pocketmq::format::{Blank, QueueEntry, SysFlag, Transaction, tag_code, topic};
-use pocketmq::{
-    FlushMode, Geometry, LogPosition, Message, MessageStore, PutError, QueueOffset, ReadError,
-    Timestamp, WriteError,
-};
+use pocketmq::format::{Blank, QueueEntry, SysFlag, TransactionType, tag_code, topic};
+use pocketmq::store::{PutError, ReadError, WriteError};
+use pocketmq::{FlushMode, Geometry, LogPosition, Message, MessageStore, QueueOffset, Timestamp};
 
 use crate::support::*;
 
@@ -39,7 +37,7 @@ fn every_field_comes_back_with_either_kind_of_host() {
             .property("größe", "replaced")
             .property("größe", "1 件")
             .flag(-5)
-            .sys_flag(SysFlag(0).with_transaction(Transaction::Commit))
+            .sys_flag(SysFlag(0).with_transaction(TransactionType::Commit))
             .born_time(Timestamp(12))
             .born_host(born_host)
             .reconsume_times(3)
@@ -52,7 +50,7 @@ fn every_field_comes_back_with_either_kind_of_host() {
         assert_eq!((got.tag(), got.id()), (Some("标签"), Some("the id")));
         assert_eq!(Vec::from_iter(got.keys()), ["one", "två"]);
         assert_eq!(Vec::from_iter(got.properties().user()), [("größe", "1 件")]);
-        assert_eq!((got.flag(), got.sys_flag().transaction()), (-5, Transaction::Commit));
+        assert_eq!((got.flag(), got.sys_flag().transaction()), (-5, TransactionType::Commit));
         assert_eq!((got.born_time(), got.store_time()), (Timestamp(12), START));
         assert_eq!((got.born_host(), got.store_host()), (born_host, store_host));
         assert_eq!((got.reconsume_times(), got.prepared_position()), (3, LogPosition(99)));
@@ -104,7 +102,7 @@ fn an_empty_batch_stores_nothing() {
 #[test]
 fn prepared_messages_are_only_indexed_and_rolled_back_ones_only_logged() {
     let store = Rig::new(FlushMode::Sync).open();
-    let kinds = [Transaction::Prepared, Transaction::Rollback, Transaction::Commit];
+    let kinds = [TransactionType::Prepared, TransactionType::Rollback, TransactionType::Commit];
     for (number, kind) in (0..).zip(kinds) {
         let message = numbered(number).sys_flag(SysFlag(0).with_transaction(kind));
         let receipt = store.put_message(&message).unwrap();

@@ -1,9 +1,9 @@
 //! Statuses, filters and look-ups. The model test has their combinations.
 
-use pocketmq::format::{RecordDraft, SysFlag, Transaction, java_hash};
+use pocketmq::format::{RecordDraft, SysFlag, TransactionType, java_hash};
+use pocketmq::store::{DamageCause, GetStatus, ReadError};
 use pocketmq::{
-    DamageCause, Filter, FlushMode, Geometry, GetStatus, LogPosition, Message, MessageStore,
-    QueueOffset, ReadError, Timestamp,
+    Filter, FlushMode, Geometry, LogPosition, Message, MessageStore, QueueOffset, Timestamp,
 };
 
 use crate::support::*;
@@ -86,7 +86,7 @@ fn only_the_start_of_a_record_finds_it() {
 fn a_record_inside_a_body_is_not_found_by_its_position() {
     // Where the first record's body starts.
     let position = LogPosition(88);
-    for kind in [Transaction::None, Transaction::Prepared, Transaction::Rollback] {
+    for kind in [TransactionType::None, TransactionType::Prepared, TransactionType::Rollback] {
         let (sys_flag, mut body) = (SysFlag(0).with_transaction(kind), Vec::new());
         RecordDraft { position, sys_flag, ..RecordDraft::new(TOPIC, b"inner") }
             .encode(&mut body)

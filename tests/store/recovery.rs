@@ -1,10 +1,9 @@
 //! What opening mends, and what its report says.
 
+use pocketmq::disk::{DiskFault, DiskOp};
 use pocketmq::format::StateError;
-use pocketmq::{
-    DamageCause, DiskFault, DiskOp, FlushMode, LastStop, LogPosition, QueueOffset, ReadError,
-    RebuildReason,
-};
+use pocketmq::store::{DamageCause, LastStop, ReadError, RebuildReason};
+use pocketmq::{FlushMode, LogPosition, QueueOffset};
 
 use crate::support::*;
 

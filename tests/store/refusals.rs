@@ -1,9 +1,9 @@
 //! Bad input, at its exact limits.
 
+use pocketmq::disk::SimDisk;
 use pocketmq::format::SysFlag;
-use pocketmq::{
-    FlushMode, MAX_BATCH_BYTES, MAX_BODY_BYTES, Message, MessageStore, PutError, Refusal, SimDisk,
-};
+use pocketmq::store::PutError;
+use pocketmq::{FlushMode, MAX_BATCH_BYTES, MAX_BODY_BYTES, Message, MessageStore, Refusal};
 
 use crate::support::*;
 

@@ -7,10 +7,10 @@ use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
-use pocketmq::{
-    DiskFault, DiskOp, Failure, FlushMode, LogPosition, LogRange, MessageStore, PutError,
-    PutStatus, ReplicaProgress, ReplicationHook, ReplicationMode, WriteError,
-};
+use pocketmq::disk::{DiskFault, DiskOp};
+use pocketmq::replication::{LogRange, ReplicaProgress, ReplicationHook, ReplicationMode};
+use pocketmq::store::{Failure, PutError, PutStatus, WriteError};
+use pocketmq::{FlushMode, LogPosition, MessageStore};
 
 use crate::support::*;
 

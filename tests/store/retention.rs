@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use pocketmq::{
-    FlushMode, GetStatus, LogPosition, Message, MessageStore, QueueOffset, StoreOptions,
-};
+use pocketmq::store::GetStatus;
+use pocketmq::{FlushMode, LogPosition, Message, MessageStore, QueueOffset, StoreOptions};
 
 use crate::support::*;
 

@@ -4,7 +4,8 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Wake, Waker};
 
-use pocketmq::{DiskFault, DiskOp, FlushMode, MessageStore, QueueOffset};
+use pocketmq::disk::{DiskFault, DiskOp};
+use pocketmq::{FlushMode, MessageStore, QueueOffset};
 
 use crate::support::*;
 

@@ -1,7 +1,8 @@
 //! Directories in which Apache RocketMQ used a feature that pocketmq lacks.
 
+use pocketmq::LogPosition;
 use pocketmq::format::{Record, RecordDraft, SysFlag, Trailer, properties};
-use pocketmq::{LastStop, LogPosition, OpenError};
+use pocketmq::store::{LastStop, OpenError};
 
 use crate::support::*;
 

@@ -4,9 +4,9 @@ use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
-use pocketmq::{
-    Arrival, DiskFault, DiskOp, FlushMode, GetStatus, MessageStore, QueueOffset, WriteError,
-};
+use pocketmq::disk::{DiskFault, DiskOp};
+use pocketmq::store::{Arrival, GetStatus, WriteError};
+use pocketmq::{FlushMode, MessageStore, QueueOffset};
 
 use crate::support::*;
 

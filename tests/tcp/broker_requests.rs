@@ -1,8 +1,9 @@
 //! What a broker asks of the client.
 
 use pocketmq::Timestamp;
-use pocketmq::protocol::wire::{Frame, FrameKind, encode_peer_request};
-use pocketmq::protocol::{PeerRequest, Response, ResultCode};
+use pocketmq::internals::wire::{Frame, FrameKind, encode_peer_request};
+use pocketmq::internals::{PeerRequest, Response};
+use pocketmq::protocol::ResultCode;
 
 use crate::mock::*;
 

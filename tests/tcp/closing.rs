@@ -5,8 +5,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 
-use pocketmq::protocol::wire::FrameKind;
-use pocketmq::protocol::{Address, Call, Link, Peer, PeerEvent, PeerRequest, Transport};
+use pocketmq::internals::wire::FrameKind;
+use pocketmq::internals::{Call, Link, Peer, PeerEvent, PeerRequest};
+use pocketmq::protocol::{Address, Transport};
 
 use crate::mock::*;
 

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use pocketmq::Message;
-use pocketmq::net::Tcp;
-use pocketmq::protocol::wire::{Frame, MAX_FRAME_BYTES, ReplyTo};
-use pocketmq::protocol::{
-    Address, Call, CallError, Heartbeat, Link, Outcome, Peer, PeerEvent, PeerRequest, Request,
-    Response, ResultCode, SendRequest, Status, Transport,
+use pocketmq::internals::wire::{Frame, MAX_FRAME_BYTES, ReplyTo};
+use pocketmq::internals::{
+    Call, CallError, Heartbeat, Link, Outcome, Peer, PeerEvent, PeerRequest, Request, Response,
+    SendRequest,
 };
+use pocketmq::net::Tcp;
+use pocketmq::protocol::{Address, ResultCode, Status, Transport};
 use socket2::{Domain, Socket, Type};
 
 /// For what is bound to happen.

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use pocketmq::protocol::PeerEvent::{Connected, Disconnected};
-use pocketmq::protocol::{CallError, ResultCode};
+use pocketmq::internals::CallError;
+use pocketmq::internals::PeerEvent::{Connected, Disconnected};
+use pocketmq::protocol::ResultCode;
 
 use crate::mock::*;
 

@@ -5,8 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use pocketmq::QueueOffset;
-use pocketmq::protocol::wire::{Frame, MAX_FRAME_BYTES, ReplyTo};
-use pocketmq::protocol::{CallError, Cause, MessageQueue, Request, Response, ResultCode};
+use pocketmq::internals::wire::{Frame, MAX_FRAME_BYTES, ReplyTo};
+use pocketmq::internals::{CallError, Request, Response};
+use pocketmq::protocol::{Cause, MessageQueue, ResultCode};
 
 use crate::mock::*;
 

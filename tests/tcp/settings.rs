@@ -4,8 +4,9 @@ use std::env;
 use std::net::{IpAddr, Ipv4Addr};
 use std::process::Command;
 
+use pocketmq::internals::PeerEvent;
 use pocketmq::net::{Credentials, Encoding, Tcp, TcpError};
-use pocketmq::protocol::{Address, PeerEvent, Transport};
+use pocketmq::protocol::{Address, Transport};
 
 use crate::mock::*;
 

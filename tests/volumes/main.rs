@@ -6,9 +6,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pocketmq::store::PutError;
 use pocketmq::{
-    Filter, FlushMode, Geometry, Message, MessageStore, PutError, QueueOffset, StoreOptions,
-    inspect,
+    Filter, FlushMode, Geometry, Message, MessageStore, QueueOffset, StoreOptions, inspect,
 };
 
 /// What the store gets to fill.

@@ -1,6 +1,6 @@
 //! Request signatures. The expected ones are from Python's `hmac`.
 
-use pocketmq::protocol::wire::{Credentials, Frame};
+use pocketmq::internals::wire::{Credentials, Frame};
 
 use crate::{go, java, transmitted};
 

@@ -1,7 +1,7 @@
 //! Bytes to frames and back.
 
 use bytes::BytesMut;
-use pocketmq::protocol::wire::{
+use pocketmq::internals::wire::{
     Encoding, ExtFields, Frame, FrameError, FrameKind, Language, MAX_FRAME_BYTES,
 };
 

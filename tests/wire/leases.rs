@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use pocketmq::format::{RecordDraft, TRAILER_LEN, properties};
-use pocketmq::protocol::wire::{self, Expected, Frame, ReplyTo};
-use pocketmq::protocol::*;
+use pocketmq::internals::wire::{self, Expected, Frame, ReplyTo};
+use pocketmq::internals::*;
 use pocketmq::{QueueOffset, Timestamp};
 
 use crate::samples::{draft, lease, leased, pop, record};

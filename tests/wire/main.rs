@@ -10,8 +10,9 @@ mod samples;
 mod sends;
 
 use bytes::BytesMut;
-use pocketmq::protocol::wire::{self, Encoding, Frame, Language, MAX_FRAME_BYTES};
-use pocketmq::protocol::{Request, Status};
+use pocketmq::internals::Request;
+use pocketmq::internals::wire::{self, Encoding, Frame, Language, MAX_FRAME_BYTES};
+use pocketmq::protocol::Status;
 
 /// The frame as the other side gets it.
 fn transmitted(frame: &Frame) -> Frame {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use pocketmq::protocol::wire::{self, Frame};
+use pocketmq::internals::wire::{self, Frame};
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
 use pocketmq::{Filter, QueueOffset, Timestamp};
 

@@ -1,8 +1,8 @@
 //! Answers as RocketMQ's clients need them, and as its servers write them.
 
 use pocketmq::format::RecordDraft;
-use pocketmq::protocol::wire::{Encoding, Expected, Frame, ReplyTo};
-use pocketmq::protocol::*;
+use pocketmq::internals::wire::{Encoding, Expected, Frame, ReplyTo};
+use pocketmq::internals::*;
 use pocketmq::{MAX_BODY_BYTES, QueueOffset};
 
 use crate::samples::{draft, pull, pulled, queue, record, route};

@@ -1,7 +1,8 @@
 //! What one side of pocketmq writes, the other reads.
 
-use pocketmq::protocol::wire::{self, Encoding, Expected, Frame, FrameKind, ReplyTo};
-use pocketmq::protocol::{CallError, Cause, ResultCode, Status};
+use pocketmq::internals::CallError;
+use pocketmq::internals::wire::{self, Encoding, Expected, Frame, FrameKind, ReplyTo};
+use pocketmq::protocol::{Cause, ResultCode, Status};
 
 use crate::samples::{CLIENT, NOW, exchanges, peer_exchanges};
 use crate::{read, transmitted};

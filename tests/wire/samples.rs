@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pocketmq::format::{Codec, Record, RecordDraft, SysFlag, Trailer};
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
 use pocketmq::{Filter, LogPosition, Message, OffsetId, QueueOffset, Timestamp};
 
@@ -83,12 +84,10 @@ pub fn send(messages: Vec<Message<'_>>) -> SendRequest<'_> {
 
 pub fn route() -> TopicRoute {
     let addresses = [(0, "10.0.0.1:10911".into()), (1, "10.0.0.2:10911".into())].into();
-    let (broker, permission) = ("broker-a".into(), Permission::READ_WRITE);
-    TopicRoute {
-        brokers: vec![BrokerData { cluster: "c".into(), name: "broker-a".into(), addresses }],
-        queues: vec![QueueData { broker, read_queues: 4, write_queues: 2, permission }],
-        order_config: None,
-    }
+    let mut route = TopicRoute::default();
+    route.brokers.push(make::broker_data("c", "broker-a", addresses));
+    route.queues.push(make::queue_data("broker-a", 4, 2, Permission::READ_WRITE));
+    route
 }
 
 fn message() -> Message<'static> {
@@ -133,7 +132,8 @@ fn messages() -> Response {
 }
 
 fn name_server() -> Vec<Exchange> {
-    let ordered = TopicRoute { order_config: Some("broker-a:4".into()), ..route() };
+    let mut ordered = route();
+    ordered.order_config = Some("broker-a:4".into());
     let (namespace, key) = (|| "ORDER_TOPIC_CONFIG".to_owned(), topic);
     vec![
         (Request::Route { topic: topic() }, ordered.into()),
@@ -174,7 +174,7 @@ fn producing() -> Vec<Exchange> {
         (Request::Send(send(vec![message()])), sent(SendStatus::Ok, vec![]).into()),
         (
             Request::Send(SendRequest { max_reconsume_times: Some(0), ..retried }),
-            sent(SendStatus::FlushDiskTimeout, vec![]).into(),
+            sent(SendStatus::FlushTimeout, vec![]).into(),
         ),
         (
             Request::Send(send(vec![message(), bare.clone(), message().flag(1)])),
@@ -309,16 +309,9 @@ fn admin() -> Vec<Exchange> {
     let mut settings = GroupConfig::new("billing");
     (settings.enabled, settings.max_retries) = (false, 3);
     let (one, two) = (QueueOffset(1), QueueOffset(2));
-    let span =
-        |number, last_stored| QueueSpan { queue: queue(number), bounds: one..two, last_stored };
-    let progress =
-        QueueProgress { queue: queue(0), end: two, committed: one, last_consumed: Some(NOW) };
-    let member = |id: &str, host| MemberInfo {
-        client_id: id.into(),
-        host,
-        language: "GO".into(),
-        version: 317,
-    };
+    let span = |number, last_stored| make::queue_span(queue(number), one..two, last_stored);
+    let progress = make::queue_progress(queue(0), two, one, Some(NOW));
+    let member = |id: &str, host| make::member_info(id, host, "GO", 317);
     let members = vec![member("a", None), member("b", "[::1]:80".parse().ok())];
     let connections = GroupConnections { consumer: consumer(ConsumeFrom::FirstOffset), members };
     let reset = |number, target| {

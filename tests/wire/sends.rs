@@ -1,8 +1,9 @@
 //! Sends as Java and Go write them.
 
 use pocketmq::format::{Codec, SysFlag};
-use pocketmq::protocol::wire::{self, Frame};
-use pocketmq::protocol::{Cause, Request, ResultCode, SendRequest};
+use pocketmq::internals::wire::{self, Frame};
+use pocketmq::internals::{Request, SendRequest};
+use pocketmq::protocol::{Cause, ResultCode};
 use pocketmq::{MAX_BODY_BYTES, Message};
 
 use crate::samples::{CLIENT, NOW, send};

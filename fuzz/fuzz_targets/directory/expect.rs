@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use pocketmq::StoredMessage;
-use pocketmq::arbitrary::{Ending, FaultKind, NearlyValidDirectory, RecordFault, ValidDirectory};
+use pocketmq::arbitrary::{
+    Ending, FileFaultKind, NearlyValidDirectory, RecordFault, ValidDirectory,
+};
 use pocketmq::format::Record;
 
 pub struct Expect<'a> {
@@ -44,15 +46,15 @@ impl<'a> Expect<'a> {
 
     pub fn of_nearly_valid(directory: &'a NearlyValidDirectory) -> Self {
         let (original, faults) = (directory.original(), || directory.faults().iter());
-        let has_no_forged_record =
-            faults().all(|fault| !matches!(fault.kind, FaultKind::Record(RecordFault::Forged(_))));
+        let has_no_forged_record = faults()
+            .all(|fault| !matches!(fault.kind, FileFaultKind::Record(RecordFault::Forged(_))));
         // The files in the root say where a trailer is required.
         let is_guarded = matches!(original.ending(), Ending::Closed | Ending::PowerCut)
             && faults().all(|fault| fault.file.iter().count() > 1);
         Self {
             only_from: (is_guarded && has_no_forged_record).then_some(original),
             has_store_shape: true,
-            has_true_state: faults().all(|fault| fault.kind != FaultKind::ForgedState),
+            has_true_state: faults().all(|fault| fault.kind != FileFaultKind::ForgedState),
             has_no_forged_record,
             ..Self::NOTHING
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use pocketmq::disk::SimDisk;
 use pocketmq::inspect::{self, Event, InspectError, Inspector, Item};
-use pocketmq::{Filter, LogPosition, SimDisk, StoredMessage};
+use pocketmq::{Filter, LogPosition, StoredMessage};
 
 use crate::ROOT;
 use crate::expect::{Expect, has_key, in_queue, some_keys};
@@ -46,7 +47,7 @@ fn scan(inspector: &Inspector, expect: &Expect<'_>) -> Option<Vec<StoredMessage>
 }
 
 fn queues(inspector: &Inspector, log: &[StoredMessage], expect: &Expect<'_>) {
-    let stats = match inspector.stats(|_, _| {}) {
+    let stats = match inspector.stats() {
         Ok(stats) => stats,
         Err(error) => return assert!(!expect.has_store_shape, "{error}"),
     };

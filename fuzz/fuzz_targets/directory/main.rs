@@ -9,9 +9,10 @@ mod rescue;
 
 use std::path::Path;
 
+use pocketmq::Geometry;
 use pocketmq::arbitrary::{Image, NearlyValidDirectory, ValidDirectory};
-use pocketmq::format::StoreState;
-use pocketmq::{Geometry, SimDisk};
+use pocketmq::disk::SimDisk;
+use pocketmq::internals::StoreState;
 use pocketmq_fuzz::{Mode, archive, chosen, memory};
 
 use expect::Expect;

@@ -1,7 +1,8 @@
 //! Reading all of an open store, by offset, time and key.
 
-use pocketmq::format::QueueState;
-use pocketmq::{Filter, MessageStore, ReadError, StoredMessage, Timestamp};
+use pocketmq::store::QueueState;
+use pocketmq::store::ReadError;
+use pocketmq::{Filter, MessageStore, StoredMessage, Timestamp};
 
 use crate::expect::{Expect, has_key, in_queue, some_keys};
 

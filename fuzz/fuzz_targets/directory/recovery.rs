@@ -4,10 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use pocketmq::arbitrary::Image;
-use pocketmq::format::Transaction;
+use pocketmq::disk::SimDisk;
+use pocketmq::format::TransactionType;
+use pocketmq::store::{LastStop, OpenError, PutError, Receipt};
 use pocketmq::{
-    Filter, LastStop, LogPosition, ManualClock, Message, MessageStore, OpenError, PutError,
-    Receipt, Refusal, SimDisk, StoreOptions, StoredMessage, Timestamp,
+    Filter, LogPosition, ManualClock, Message, MessageStore, Refusal, StoreOptions, StoredMessage,
+    Timestamp,
 };
 
 use crate::expect::Expect;
@@ -92,7 +94,7 @@ fn open(disk: &SimDisk, options: &StoreOptions, expect: &Expect<'_>) -> Option<M
 /// Recovery keeps every record that inspection showed, unless it is told a false synced position.
 fn keeps(store: &MessageStore, log: &[StoredMessage], expect: &Expect<'_>) {
     let log = if expect.has_true_state { log } else { &[] };
-    for record in log.iter().filter(|r| r.sys_flag().transaction() != Transaction::Rollback) {
+    for record in log.iter().filter(|r| r.sys_flag().transaction() != TransactionType::Rollback) {
         let found = store.get_by_position(record.position());
         assert!(matches!(&found, Ok(Some(found)) if found == record), "{record:?}: {found:?}");
     }

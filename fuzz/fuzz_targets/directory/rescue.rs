@@ -1,8 +1,10 @@
 //! Verifying a directory, and salvaging it.
 
+use pocketmq::StoredMessage;
 use pocketmq::arbitrary::Image;
+use pocketmq::disk::SimDisk;
 use pocketmq::inspect::{self, InspectError, Item, stands_for_loss};
-use pocketmq::{LastStop, SimDisk, StoredMessage};
+use pocketmq::store::LastStop;
 
 use crate::expect::Expect;
 use crate::{ROOT, reading, recovery};

@@ -1,6 +1,6 @@
 //! fastjson's dialect, against `serde_json`.
 
-use pocketmq::format::fastjson;
+use pocketmq::internals::fastjson;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Frames, with both kinds of header.
 
 use bytes::BytesMut;
-use pocketmq::protocol::wire::{
+use pocketmq::internals::wire::{
     Credentials, Encoding, Frame, FrameError, Language, MAX_FRAME_BYTES,
 };
 

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use pocketmq::protocol::wire::{self, Expected, Frame, ReplyTo};
-use pocketmq::protocol::{CallError, Leased, PopRequest, PullRequest, Request, Response};
+use pocketmq::internals::wire::{self, Expected, Frame, ReplyTo};
+use pocketmq::internals::{CallError, Leased, PopRequest, PullRequest, Request, Response};
 use pocketmq_fuzz::wire::samples::{CLIENT, NOW, exchanges};
 
 pub fn check_request(frame: &Frame) {

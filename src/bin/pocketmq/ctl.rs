@@ -1,15 +1,12 @@
 //! `pocketmq ctl`: steering a server that was started for tests.
 
 use std::path::PathBuf;
-use std::sync::Weak;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use pocketmq::client::ClientOptions;
 use pocketmq::net::{Tcp, Tls};
-use pocketmq::protocol::{
-    Address, Call, CallError, Fields, Peer, PeerEvent, PeerRequest, Request, RequestKind, Response,
-    Transport,
-};
+use pocketmq::protocol::RequestKind;
 use pocketmq::testing::{Command, Fault};
 use serde::Deserialize;
 use serde::de::{IntoDeserializer, value};
@@ -97,17 +94,14 @@ struct Rule {
 
 impl Ctl {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let transport = self.transport()?;
-        let request = Request::Control { command: serde_json::to_string(&self.action.command())? };
-        let link = transport.link(Weak::<Nobody>::new());
-        match link.invoke(&transport.name_servers()[0], &request, &Fields::new(), TIMEOUT).wait() {
-            Ok(Response::Text(answer)) => {
+        let client = ClientOptions::new().call_timeout(TIMEOUT).build(self.transport()?);
+        match self.action.command().send(&client).wait() {
+            Ok(answer) => {
                 console.json(&serde_json::from_str::<serde_json::Value>(&answer)?)?;
                 Ok(Answer::Yes)
             }
-            Ok(other) => Err(Stop::failed(format_args!("unexpected answer: {other:?}"))),
-            Err(CallError::Refused(status)) => {
-                console.warn(status);
+            Err(refusal) if refusal.code().is_some() => {
+                console.warn(refusal);
                 Ok(Answer::No)
             }
             Err(error) => Err(error.into()),
@@ -148,15 +142,4 @@ impl Action {
 
 fn request_kind(name: &str) -> Result<RequestKind, value::Error> {
     RequestKind::deserialize(name.into_deserializer())
-}
-
-/// A name server asks nothing of its clients.
-enum Nobody {}
-
-impl Peer for Nobody {
-    fn request(&self, _: &Address, _: PeerRequest) -> Call {
-        match *self {}
-    }
-
-    fn event(&self, _: PeerEvent) {}
 }

@@ -1,17 +1,18 @@
 //! A progress bar that appears only at a terminal, and only once work has been silent for a while.
 
-use std::cell::RefCell;
 use std::io::{self, IsTerminal};
-use std::rc::Rc;
+use std::mem;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 const SILENCE: Duration = Duration::from_millis(500);
 
 /// Clones share one bar. It is `None` where standard error is no terminal.
 #[derive(Clone)]
-pub struct Progress(Option<Rc<RefCell<State>>>);
+pub struct Progress(Option<Arc<Mutex<State>>>);
 
 struct State {
     silent_since: Instant,
@@ -21,13 +22,13 @@ struct State {
 impl Progress {
     pub fn new() -> Self {
         let state = State { silent_since: Instant::now(), bar: None };
-        Self(io::stderr().is_terminal().then(|| Rc::new(state.into())))
+        Self(io::stderr().is_terminal().then(|| Arc::new(state.into())))
     }
 
     /// Says how many bytes are done, and of how many if that is known.
     pub fn set(&self, done: u64, total: Option<u64>) {
         let Some(state) = &self.0 else { return };
-        let state = &mut *state.borrow_mut();
+        let state = &mut *state.lock();
         if state.silent_since.elapsed() < SILENCE {
             return;
         }
@@ -48,14 +49,16 @@ impl Progress {
     }
 
     /// The bar as the library's long calls take it.
-    pub fn reporter(self) -> impl FnMut(u64, u64) {
+    pub fn reporter(self) -> impl FnMut(u64, u64) + Send {
         move |done, total| self.set(done, Some(total))
     }
 
     /// Clears the bar, until work has been silent for a while again.
     pub fn hide(&self) {
         if let Some(state) = &self.0 {
-            let shown = state.replace(State { silent_since: Instant::now(), bar: None }).bar;
+            let shown =
+                mem::replace(&mut *state.lock(), State { silent_since: Instant::now(), bar: None })
+                    .bar;
             shown.inspect(ProgressBar::finish_and_clear);
         }
     }

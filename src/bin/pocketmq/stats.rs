@@ -89,7 +89,7 @@ impl<'a> GroupRow<'a> {
 impl Stats {
     pub fn run(self, console: &mut Console) -> Outcome {
         let inspector = inspect::open(&self.dir)?;
-        let stats = inspector.stats(console.progress().reporter())?;
+        let stats = inspector.stats_with_progress(console.progress().reporter())?;
         stats.damage.iter().for_each(|damage| console.damage(format_args!("damage in {damage}")));
         let rows: Vec<_> = stats.queues.iter().map(Row::new).collect();
         // Looking for groups where no broker has run would read the whole log.

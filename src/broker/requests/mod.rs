@@ -25,7 +25,7 @@ pub(super) use topics::check_config as check_topic_config;
 pub(crate) use delay::MAX_DELAY;
 
 use super::session::Connection;
-use crate::format::{Transaction, properties};
+use crate::format::{TransactionType, properties};
 use crate::message::Message;
 use crate::protocol::{Call, Request, Response, ResultCode, Status};
 use crate::store::StoredMessage;
@@ -140,7 +140,7 @@ fn now(answer: Result<impl Into<Response>, Status>) -> Result<Call, Status> {
 /// record being freed, so it may use the space that is kept back.
 pub(super) fn copy_of(record: &StoredMessage) -> Message<'_> {
     Message::from_record(record)
-        .sys_flag(record.sys_flag().with_transaction(Transaction::None))
+        .sys_flag(record.sys_flag().with_transaction(TransactionType::None))
         .essential()
 }
 

@@ -8,10 +8,13 @@ use crate::broker::engine::Engine;
 use crate::broker::journal::holds_the_dead;
 use crate::broker::refusals;
 use crate::broker::session::Connection;
+use crate::broker::{Appended, IncomingSend};
 use crate::format::properties::{
     self, CLUSTER, DEFAULT_REGION, DELAY, MSG_REGION, REPLY_TO_CLIENT, STATE_CHANGE, TRAN_MSG,
 };
-use crate::format::{LogPosition, OffsetId, QueueOffset, SysFlag, TRAILER_LEN, Transaction, topic};
+use crate::format::{
+    LogPosition, OffsetId, QueueOffset, SysFlag, TRAILER_LEN, TransactionType, topic,
+};
 use crate::message::{Message, Refusal, refusal};
 use crate::protocol::{
     Call, Cause, Permission, SendRequest, SendStatus, Sent, Status, TopicConfig,
@@ -33,11 +36,12 @@ impl Connection {
     pub(super) fn send(&self, request: &SendRequest<'_>) -> Result<Call, Status> {
         let engine = &*self.engine;
         let hooks = &engine.options.hooks;
-        let allowed = hooks.iter().try_for_each(|hook| hook.before_send(request));
+        let send = IncomingSend { group: &request.group, messages: &request.messages };
+        let allowed = hooks.iter().try_for_each(|hook| hook.before_send(&send));
         let result = allowed.and_then(|()| engine.with_room(|| self.store(request)));
-        hooks
-            .iter()
-            .for_each(|hook| hook.after_send(request, result.as_ref().map(|(sent, _)| sent)));
+        for hook in hooks {
+            hook.after_send(&send, result.as_ref().map(|(sent, _)| Appended::of(sent)));
+        }
         let (sent, last) = result?;
         engine.note_growth(last.end());
         Ok(engine.confirm(last, sent.into()))
@@ -162,7 +166,7 @@ impl Engine {
         if message.born_host.is_some() && message.value_of(MSG_REGION).is_none() {
             message.properties.push((MSG_REGION.into(), DEFAULT_REGION.into()));
         }
-        message.sys_flag = message.sys_flag.with_transaction(Transaction::None);
+        message.sys_flag = message.sys_flag.with_transaction(TransactionType::None);
         message.sys_flag.0 |= if target.multi_tag { SysFlag::MULTI_TAGS } else { 0 };
         (message.essential, message.prepared_position) = (false, LogPosition(0));
         if message.id.is_none() {

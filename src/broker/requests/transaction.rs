@@ -11,7 +11,7 @@ use crate::broker::journal::append_one;
 use crate::broker::refusals;
 use crate::broker::state::{Change, Half, State};
 use crate::format::properties::{CHECK_IMMUNITY, CHECK_TIMES, PGROUP, REAL_TOPIC};
-use crate::format::{LogPosition, Record, RecordDraft, Timestamp, Transaction, topic};
+use crate::format::{LogPosition, Record, RecordDraft, Timestamp, TransactionType, topic};
 use crate::message::Message;
 use crate::protocol::{EndTransaction, PeerRequest, Status, TransactionCheck, TransactionState};
 use crate::store::{Receipt, StoredMessage};
@@ -69,7 +69,7 @@ impl Engine {
                 self.place(state, decided(&record), [Change::NoHalf(id)]).map(drop)
             }
             TransactionState::Commit => {
-                let flag = record.sys_flag().with_transaction(Transaction::Commit);
+                let flag = record.sys_flag().with_transaction(TransactionType::Commit);
                 let message = restored(&record).sys_flag(flag).prepared_position(record.position());
                 self.replace_half(state, &record, message, Change::NoHalf(id))
             }

@@ -1,8 +1,8 @@
 //! Consumer groups: their settings, members and offsets.
 
 use super::Admin;
-use crate::client::{ClientError, MessageQueue, Pending};
-use crate::format::QueueOffset;
+use crate::client::{ClientError, MessageQueue, Pending, Seek};
+use crate::format::{QueueOffset, Timestamp};
 use crate::protocol::{
     GroupConfig, GroupConnections, MemberInfo, QueueProgress, Request, ResetTarget, ResultCode,
     check_group,
@@ -80,12 +80,13 @@ impl Admin {
         &self,
         group: &str,
         topic: &str,
-        target: ResetTarget,
+        to: Seek,
     ) -> Pending<'_, Vec<(MessageQueue, QueueOffset)>> {
         let (group, topic) = (self.wrap(group), self.wrap(topic));
         Pending::new(move |style| async move {
             let masters = self.masters_of(&topic, style).await?;
-            let request = Request::ResetOffset { group, topic, queue: None, target };
+            let request =
+                Request::ResetOffset { group, topic, queue: None, target: reset_target(to) };
             let mut all = self
                 .ask_all::<Vec<(MessageQueue, QueueOffset)>>(&masters, &request, style)
                 .await?
@@ -98,20 +99,26 @@ impl Admin {
     }
 
     /// The same for one queue.
-    pub fn reset_offset(
-        &self,
-        group: &str,
-        queue: &MessageQueue,
-        target: ResetTarget,
-    ) -> Pending<'_, ()> {
+    pub fn reset_offset(&self, group: &str, queue: &MessageQueue, to: Seek) -> Pending<'_, ()> {
         let (group, queue) = (self.wrap(group), self.instance().namespace.wrap_queue(queue));
         Pending::new(move |style| async move {
             let (topic, number) = (queue.topic.to_string(), Some(queue.queue));
-            let request = Request::ResetOffset { group, topic, queue: number, target };
+            let request =
+                Request::ResetOffset { group, topic, queue: number, target: reset_target(to) };
             self.ask_owner::<Vec<(MessageQueue, QueueOffset)>>(&queue, &request, style)
                 .await
                 .map(drop)
         })
+    }
+}
+
+fn reset_target(to: Seek) -> ResetTarget {
+    match to {
+        // RocketMQ has no request for the start.
+        Seek::Start => ResetTarget::Time(Timestamp(0)),
+        Seek::Time(time) => ResetTarget::Time(time),
+        Seek::Offset(offset) => ResetTarget::Offset(offset),
+        Seek::End => ResetTarget::End,
     }
 }
 

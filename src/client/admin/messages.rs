@@ -30,7 +30,7 @@ impl Admin {
     }
 
     /// The message with this [id](ReceivedMessage::id). Of several copies, the oldest.
-    pub fn query_by_id(&self, topic: &str, id: &str) -> Pending<'_, Option<ReceivedMessage>> {
+    pub fn get_by_id(&self, topic: &str, id: &str) -> Pending<'_, Option<ReceivedMessage>> {
         let times = Timestamp(0)..=Timestamp::MAX;
         let search = KeySearch {
             topic: self.wrap(topic),
@@ -46,7 +46,11 @@ impl Admin {
 
     /// The message of `topic` that lies at this offset id. The topic's brokers are asked, and never
     /// the address within the id.
-    pub fn view_message(&self, topic: &str, id: OffsetId) -> Pending<'_, Option<ReceivedMessage>> {
+    pub fn get_by_offset_id(
+        &self,
+        topic: &str,
+        id: OffsetId,
+    ) -> Pending<'_, Option<ReceivedMessage>> {
         let topic = self.wrap(topic);
         Pending::new(move |style| async move {
             let masters = self.masters_of(&topic, style).await?;

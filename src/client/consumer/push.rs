@@ -152,11 +152,11 @@ impl PushConsumer {
     }
 
     /// Stops pulling and calling the listener. The consumer keeps its queues.
-    pub fn suspend(&self) {
+    pub fn pause(&self) {
         self.set_suspended(true);
     }
 
-    /// Undoes [`PushConsumer::suspend`].
+    /// Undoes [`PushConsumer::pause`].
     pub fn resume(&self) {
         self.set_suspended(false);
     }

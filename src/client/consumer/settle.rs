@@ -8,7 +8,7 @@ use super::listener::{Retry, Verdict};
 use super::member::Consumer;
 use super::queue::{Cached, HeldQueue};
 use crate::client::{ClientError, ErrorKind, ReceivedMessage};
-use crate::format::{LogPosition, Transaction, properties, topic};
+use crate::format::{LogPosition, TransactionType, properties, topic};
 use crate::message::Message;
 use crate::protocol::{Request, SendBack, Style};
 
@@ -143,7 +143,7 @@ impl Consumer {
         let origin = message.property(ORIGIN_MESSAGE_ID).map(str::to_owned);
         let mut copy = Message::from_record(record)
             .without(&[TRAN_MSG, PGROUP, REAL_TOPIC, REAL_QID, TIMER_OUT_MS])
-            .sys_flag(record.sys_flag().with_transaction(Transaction::None))
+            .sys_flag(record.sys_flag().with_transaction(TransactionType::None))
             .prepared_position(LogPosition(0))
             .reconsume_times(times.saturating_add(1).try_into().unwrap_or(i32::MAX))
             .property(RETRY_TOPIC, self.instance.namespace.wrap(message.topic()))

@@ -3,6 +3,7 @@
 //! Every name here is the one on the wire, with its namespace. Background futures may hold the
 //! instance strongly, since a shutdown drops them; they must never hold a `Client`.
 
+mod caller;
 mod heartbeat;
 mod lookup;
 mod peer;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use caller::Caller;
 pub(crate) use heartbeat::INNER_PRODUCER;
 pub(crate) use roster::{Change, Member, ProducerRole, Registration};
 pub(crate) use route::Route;
@@ -25,7 +27,7 @@ use super::producer::Requests;
 use super::trace::Tracer;
 use super::{ClientError, ClientOptions, ServiceState};
 use crate::format::{IdGenerator, IdLayout};
-use crate::protocol::{Address, Caller, Request, Response, Style, Transport};
+use crate::protocol::{Address, Request, Response, Style, Transport};
 use crate::time::{Clock, Executor, Signal, Timers};
 
 pub(crate) struct Instance {

@@ -53,6 +53,7 @@ pub struct SendContext<'a> {
 
 /// How a message is sent, which decides what is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum SendMode {
     /// Waited for. Tried again after a transport's failure, and after a refusal that another broker
     /// might not repeat. With a chosen queue there is one attempt.

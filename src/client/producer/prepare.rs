@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Sender;
 use crate::client::{ClientError, ErrorKind};
 use crate::format::properties::{self, DELAY, TIMER_DELAY_MS, TIMER_DELAY_SEC, TIMER_DELIVER_MS};
-use crate::format::{SysFlag, Transaction, topic};
+use crate::format::{SysFlag, TransactionType, topic};
 use crate::message::{Message, Refusal, refusal};
 use crate::protocol::ResultCode;
 
@@ -45,7 +45,7 @@ impl Sender<'_> {
             return Err(illegal("the body is empty, which RocketMQ refuses"));
         }
         self.check_size("the body", message.body.len())?;
-        if message.sys_flag.transaction() != Transaction::None {
+        if message.sys_flag.transaction() != TransactionType::None {
             return Err(illegal(
                 "the system flag has transaction bits; begin a transaction instead",
             ));

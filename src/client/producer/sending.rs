@@ -17,7 +17,7 @@ use crate::time;
 /// A send that has not begun. Await it on any executor, or end it with [`Sending::wait`],
 /// [`Sending::callback`] or [`Sending::oneway`]; [`SendMode`](super::SendMode) says what each retries.
 ///
-/// The queue is that of the message's [group](Message::group), or else the next in turn. If the
+/// The queue is that of the message's [group](Message::message_group), or else the next in turn. If the
 /// future is dropped half way, the message may be stored.
 #[must_use = "nothing is sent until this is awaited or waited for"]
 pub struct Sending<'a> {

@@ -94,7 +94,7 @@ impl Producer {
             return Err(illegal("a message in a transaction cannot be delayed"));
         }
         sender.add_namespace(slice::from_mut(&mut message));
-        let sys_flag = message.sys_flag.with_transaction(format::Transaction::Prepared);
+        let sys_flag = message.sys_flag.with_transaction(format::TransactionType::Prepared);
         let mut half = [message
             .sys_flag(sys_flag)
             .property(properties::TRAN_MSG, "true")

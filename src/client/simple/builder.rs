@@ -52,7 +52,7 @@ impl SimpleConsumerBuilder {
 
     /// Gives out each queue's jobs in order: the next only once those before it are settled.
     ///
-    /// A pocketmq broker does that for each [message group](crate::Message::group) without being
+    /// A pocketmq broker does that for each [message group](crate::Message::message_group) without being
     /// asked. Apache RocketMQ keeps a message group in order only with this.
     pub fn ordered(mut self) -> Self {
         self.request.ordered = true;

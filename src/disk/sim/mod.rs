@@ -30,7 +30,8 @@ use tree::{Dir, Node};
 /// directory's last sync. The same seed and the same calls give the same outcome.
 ///
 /// ```
-/// use pocketmq::{Message, QueueOffset, SimDisk, StoreOptions};
+/// use pocketmq::disk::SimDisk;
+/// use pocketmq::{Message, QueueOffset, StoreOptions};
 ///
 /// let disk = SimDisk::new(7);
 /// let options = StoreOptions::new().disk(&disk);

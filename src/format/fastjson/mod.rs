@@ -5,7 +5,7 @@
 //!
 //! ```
 //! use std::collections::BTreeMap;
-//! use pocketmq::format::fastjson;
+//! use pocketmq::internals::fastjson;
 //!
 //! let offsets: BTreeMap<u32, u64> = fastjson::from_slice(br#"{0:17, "1":4}"#)?;
 //! assert_eq!(fastjson::to_vec(&offsets)?, b"{0:17,1:4}");

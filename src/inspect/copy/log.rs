@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::disk::{Access, DiskError, File};
 use crate::format::{
     Blank, Geometry, LogPosition, MIN_RECORD_LEN, RecordDraft, SysFlag, TRAILER_LEN, Timestamp,
-    Trailer, Transaction,
+    Trailer, TransactionType,
 };
 use crate::store::commit_log::{LOST_FLAG, LOST_TOPIC, shortest_record};
 use crate::store::files::Directory;
@@ -96,7 +96,7 @@ impl<'a> LogCopy<'a> {
             let draft = RecordDraft {
                 position: self.end,
                 flag: LOST_FLAG,
-                sys_flag: SysFlag(0).with_transaction(Transaction::Rollback),
+                sys_flag: SysFlag(0).with_transaction(TransactionType::Rollback),
                 born_time: time,
                 store_time: time,
                 trailer,

@@ -8,7 +8,7 @@ use super::{Check, ExplainedField};
 use crate::format::properties::{self, ITEM_END, NAME_END};
 use crate::format::{
     Blank, DecodeError, Field, Layout, LogPosition, MAGIC_V1, MAGIC_V2, SysFlag, TRAILER_LEN,
-    Trailer, Transaction, check_trailer, decode_host, masked_crc,
+    Trailer, TransactionType, check_trailer, decode_host, masked_crc,
 };
 
 fn judge(is_right: bool, why_not: impl FnOnce() -> String) -> Option<Check> {
@@ -192,10 +192,10 @@ fn describe_flags(flags: SysFlag) -> String {
         (SysFlag::INNER_BATCH, "inner batch"),
     ];
     let transaction = match flags.transaction() {
-        Transaction::None => None,
-        Transaction::Prepared => Some("prepared"),
-        Transaction::Commit => Some("committed"),
-        Transaction::Rollback => Some("rolled back"),
+        TransactionType::None => None,
+        TransactionType::Prepared => Some("prepared"),
+        TransactionType::Commit => Some("committed"),
+        TransactionType::Rollback => Some("rolled back"),
     };
     let set = bits.into_iter().filter(|(bit, _)| flags.has(*bit)).map(|(_, name)| name);
     match set.chain(transaction).collect::<Vec<_>>().join(", ") {

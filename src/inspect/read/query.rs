@@ -15,7 +15,7 @@ use crate::store::{Damage, DamageCause, StoredMessage};
 
 /// The messages that have a key, oldest first, from [`Inspector::query_by_key`].
 ///
-/// Like [`crate::KeyQuery`] it yields every match once and nothing else, but no [`Event::Missed`].
+/// Like [`crate::store::KeyQuery`] it yields every match once and nothing else, but no [`Event::Missed`].
 /// It leaves out what is stored after it was made, and ends after an error.
 #[must_use = "a query does nothing until it is iterated"]
 pub struct Query<'a> {
@@ -82,7 +82,7 @@ impl<'a> Query<'a> {
     }
 
     /// As [`super::Reader::with_progress`].
-    pub fn with_progress(mut self, report: impl FnMut(u64, u64) + 'a) -> Self {
+    pub fn with_progress(mut self, report: impl FnMut(u64, u64) + Send + 'a) -> Self {
         self.view.progress = Box::new(report);
         self
     }

@@ -73,7 +73,7 @@ impl Inspector {
 
 impl<'a> Reader<'a> {
     /// Has `report` told now and then how many bytes of the log lie behind, and of how many.
-    pub fn with_progress(mut self, report: impl FnMut(u64, u64) + 'a) -> Self {
+    pub fn with_progress(mut self, report: impl FnMut(u64, u64) + Send + 'a) -> Self {
         self.view.progress = Box::new(report);
         self
     }

@@ -39,12 +39,22 @@ pub struct QueueStats {
 }
 
 impl Inspector {
-    /// Counts each queue's messages and bytes, telling `progress` now and then how many bytes of
-    /// the log lie behind, and of how many.
+    /// Counts each queue's messages and bytes.
     ///
     /// # Errors
     /// If a file cannot be read.
-    pub fn stats(&self, progress: impl FnMut(u64, u64)) -> Result<Stats, InspectError> {
+    pub fn stats(&self) -> Result<Stats, InspectError> {
+        self.stats_with_progress(|_, _| {})
+    }
+
+    /// The same, with `progress` called as by [`Inspector::verify_with_progress`].
+    ///
+    /// # Errors
+    /// As [`Inspector::stats`].
+    pub fn stats_with_progress(
+        &self,
+        progress: impl FnMut(u64, u64) + Send,
+    ) -> Result<Stats, InspectError> {
         let (mut view, mut damage) = (View::new(&self.survey), Vec::new());
         view.progress = Box::new(progress);
         loop {

@@ -45,7 +45,7 @@ pub(super) struct View<'a> {
     fetcher: Fetcher,
     found_derived_damage: bool,
     reported: HashSet<(PathBuf, Option<u64>)>,
-    pub progress: Box<dyn FnMut(u64, u64) + 'a>,
+    pub progress: Box<dyn FnMut(u64, u64) + Send + 'a>,
     progress_at: LogPosition,
 }
 

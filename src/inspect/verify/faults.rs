@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Fault, FaultKind, Messages, Remedy};
+use super::{Fault, FaultKind, MessageRange, Remedy};
 
 /// One rebuild mends them all, so a longer list would tell nothing more.
 const MAX_LISTED: usize = 1000;
@@ -58,7 +58,7 @@ impl Faults {
         run: &mut Run,
         first: u64,
         mut kind: FaultKind,
-        messages: Option<Messages>,
+        messages: Option<MessageRange>,
         place: impl FnOnce() -> (PathBuf, u64),
     ) {
         let count = kind.count_mut().map_or(1, |count| *count);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::faults::Run;
 use super::index_files::{Current, IndexReader};
-use super::{EntryField, FaultKind, Findings, Messages};
+use super::{EntryField, FaultKind, Findings, MessageRange};
 use crate::disk::DiskError;
 use crate::format::{IndexEntry, LogPosition, Record, key_hash};
 use crate::store::survey::{Survey, Writer};
@@ -28,7 +28,7 @@ pub(super) struct IndexCheck<'a> {
 struct Missing {
     count: u64,
     place: (PathBuf, u64),
-    first: Option<Messages>,
+    first: Option<MessageRange>,
 }
 
 impl<'a> IndexCheck<'a> {
@@ -86,13 +86,13 @@ impl<'a> IndexCheck<'a> {
                 Err(_) => Some(EntryField::KeyHash),
             };
             self.latest = position;
-            self.take(wrong.map(|field| (field, Messages::of(record))), found);
+            self.take(wrong.map(|field| (field, MessageRange::of(record))), found);
         }
 
         if unmatched > 0 {
             let Self { entries, missing, .. } = self;
             let first =
-                || Missing { count: 0, place: entries.locate(), first: Messages::of(record) };
+                || Missing { count: 0, place: entries.locate(), first: MessageRange::of(record) };
             missing.get_or_insert_with(first).count += unmatched;
         } else if !self.hashes.is_empty() && (self.missing.is_some() || self.wrong > 0) {
             self.settle(found);
@@ -131,7 +131,7 @@ impl<'a> IndexCheck<'a> {
     }
 
     #[inline]
-    fn take(&mut self, wrong: Option<(EntryField, Option<Messages>)>, found: &mut Findings) {
+    fn take(&mut self, wrong: Option<(EntryField, Option<MessageRange>)>, found: &mut Findings) {
         let was_wrong = wrong.is_some();
         if let Some((field, messages)) = wrong {
             let (kind, place) =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Fault, FaultKind, Messages, Remedy};
+use super::{Fault, FaultKind, MessageRange, Remedy};
 use crate::disk::DiskError;
 use crate::format::properties::{self, Properties};
 use crate::format::{Field, Layout, LogPosition, MIN_RECORD_LEN, QueueOffset, SysFlag};
@@ -26,8 +26,8 @@ struct Damaged {
     damage: Damage,
     records_before: u64,
     /// What the damaged record says of itself. Any part may be wrong.
-    claim: Option<Messages>,
-    lost: Vec<Messages>,
+    claim: Option<MessageRange>,
+    lost: Vec<MessageRange>,
 }
 
 /// In log order. A number given to a method is an index into them.
@@ -84,7 +84,7 @@ impl Losses {
             let near = self.0.iter().enumerate().skip(first).take(CLAIMS_SEARCHED);
             near.filter_map(|(index, stretch)| Some((index, stretch.damaged.as_ref()?)))
         };
-        let claims = |claim: &Messages| (claim.queue, claim.offsets.start) == (queue, offset);
+        let claims = |claim: &MessageRange| (claim.queue, claim.offsets.start) == (queue, offset);
         let claimant = damaged().find(|(_, damaged)| damaged.claim.as_ref().is_some_and(claims));
         let unnamed =
             || damaged().find(|(_, damaged)| damaged.damage.cause != DamageCause::BadBlank);
@@ -92,9 +92,14 @@ impl Losses {
     }
 
     /// Notes that a stretch held `messages`, at `position` if their entry tells.
-    pub fn blame(&mut self, index: usize, mut messages: Messages, position: Option<LogPosition>) {
+    pub fn blame(
+        &mut self,
+        index: usize,
+        mut messages: MessageRange,
+        position: Option<LogPosition>,
+    ) {
         let Stretch { range, damaged: Some(damaged), .. } = &mut self.0[index] else { return };
-        let is_claimed = |claim: &&Messages| match position {
+        let is_claimed = |claim: &&MessageRange| match position {
             Some(position) => position == range.start,
             None => (claim.queue, claim.offsets.start) == (messages.queue, messages.offsets.start),
         };
@@ -105,7 +110,7 @@ impl Losses {
     }
 
     /// Takes a damaged record at its word where no queue named it, if `is_possible` agrees.
-    pub fn settle_claims(&mut self, mut is_possible: impl FnMut(&Messages) -> bool) {
+    pub fn settle_claims(&mut self, mut is_possible: impl FnMut(&MessageRange) -> bool) {
         for damaged in self.0.iter_mut().filter_map(|stretch| stretch.damaged.as_mut()) {
             if damaged.lost.is_empty() {
                 damaged.lost.extend(damaged.claim.take().filter(&mut is_possible));
@@ -144,7 +149,7 @@ impl Losses {
     }
 }
 
-fn read_claim(survey: &Survey, gap: &Gap) -> Result<Option<Messages>, DiskError> {
+fn read_claim(survey: &Survey, gap: &Gap) -> Result<Option<MessageRange>, DiskError> {
     let Some((queue, offset)) = gap.claim.filter(|(_, offset)| *offset < QueueOffset::LIMIT) else {
         return Ok(None);
     };
@@ -154,7 +159,7 @@ fn read_claim(survey: &Survey, gap: &Gap) -> Result<Option<Messages>, DiskError>
         found.map(|(_, range)| &bytes[range]).unwrap_or_default()
     };
     let flags = field(Field::SysFlag).try_into().map_or(0, u32::from_be_bytes);
-    Ok(SysFlag(flags).is_queued().then(|| Messages {
+    Ok(SysFlag(flags).is_queued().then(|| MessageRange {
         topic: String::from_utf8_lossy(field(Field::Topic)).into(),
         queue,
         offsets: offset..offset + 1,

@@ -14,7 +14,9 @@ mod report;
 mod walk;
 mod wording;
 
-pub use report::{EntryField, Fault, FaultKind, Messages, Note, Remedy, TornTail, VerifyReport};
+pub use report::{
+    EntryField, Fault, FaultKind, MessageRange, Note, Remedy, TornTail, VerifyReport,
+};
 pub(super) use walk::{Outcome, Passed, Walk};
 
 use super::{InspectError, Inspector};
@@ -51,7 +53,7 @@ impl Inspector {
     }
 }
 
-impl Messages {
+impl MessageRange {
     /// The record's own place, if it is in a queue.
     fn of(record: &Record<&[u8]>) -> Option<Self> {
         let offset = record.queue_offset();

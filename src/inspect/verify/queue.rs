@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::faults::Run;
 use super::queue_files::{Place, QueueReader};
-use super::{EntryField, Fault, FaultKind, Findings, Messages};
+use super::{EntryField, Fault, FaultKind, Findings, MessageRange};
 use crate::disk::DiskError;
 use crate::format::{
     LogPosition, QueueEntry, QueueOffset, QueueState, Record, Trailer, properties, tag_code, topic,
@@ -260,9 +260,9 @@ impl<'a> QueueCheck<'a> {
         Ok(())
     }
 
-    fn messages(&self, offsets: Range<QueueOffset>) -> Messages {
+    fn messages(&self, offsets: Range<QueueOffset>) -> MessageRange {
         let (topic, queue) = self.entries.name.clone();
-        Messages { topic, queue, offsets, id: None }
+        MessageRange { topic, queue, offsets, id: None }
     }
 
     #[cold]

@@ -39,7 +39,7 @@ impl VerifyReport {
     }
 
     /// The messages that are gone, as far as they can be told.
-    pub fn lost(&self) -> impl Iterator<Item = &Messages> {
+    pub fn lost(&self) -> impl Iterator<Item = &MessageRange> {
         let losses = self.faults.iter().filter(|fault| fault.remedy == Remedy::Lost);
         losses.flat_map(|fault| &fault.messages)
     }
@@ -64,7 +64,7 @@ pub struct Fault {
     /// What is wrong.
     pub kind: FaultKind,
     /// The messages concerned, where they can be told.
-    pub messages: Vec<Messages>,
+    pub messages: Vec<MessageRange>,
     /// Whether it can be mended, and how.
     pub remedy: Remedy,
 }
@@ -145,6 +145,7 @@ pub enum EntryField {
 
 /// What can be done about a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Remedy {
     /// Nothing is lost. Open the store with [`crate::StoreOptions::rebuild`], or delete
     /// `consumequeue/` and `index/` while it is closed.
@@ -158,7 +159,7 @@ pub enum Remedy {
 /// Consecutive messages of one queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Messages {
+pub struct MessageRange {
     /// Their topic. If only a damaged record names it, it may be wrong.
     pub topic: String,
     /// The queue's number within the topic.
@@ -169,7 +170,7 @@ pub struct Messages {
     pub id: Option<String>,
 }
 
-impl Messages {
+impl MessageRange {
     /// How many messages these are.
     pub fn count(&self) -> u64 {
         self.offsets.end - self.offsets.start
@@ -191,10 +192,10 @@ impl Messages {
 pub struct TornTail {
     /// The first record that is not whole.
     pub start: Unreadable,
-    /// The whole records after it. See [`crate::CutTail::possibly_acknowledged`].
+    /// The whole records after it. See [`crate::store::CutTail::possibly_acknowledged`].
     pub whole_records: u64,
     /// Those of them that have a place in a queue.
-    pub messages: Vec<Messages>,
+    pub messages: Vec<MessageRange>,
 }
 
 /// Something that is worth knowing, but needs no repair.

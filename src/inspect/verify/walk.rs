@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::index::IndexCheck;
 use super::queue::QueueCheck;
-use super::{Fault, FaultKind, Findings, Messages, Note, Remedy, TornTail, VerifyReport};
+use super::{Fault, FaultKind, Findings, MessageRange, Note, Remedy, TornTail, VerifyReport};
 use crate::disk::DiskError;
 use crate::format::{
     DecodeError, LogPosition, OwnRanges, QueueState, Record, Timestamp, Trailer, topic,
@@ -261,11 +261,11 @@ fn read_tail(
     {
         let Scanned::Record(record) = scanned else { continue };
         tail.whole_records += 1;
-        let Some(next) = Messages::of(&record) else { continue };
+        let Some(next) = MessageRange::of(&record) else { continue };
         let queue = (next.topic.clone(), next.queue);
         if !runs.get(&queue).is_some_and(|&run| tail.messages[run].absorb(&next)) {
             runs.insert(queue, tail.messages.len());
-            tail.messages.push(Messages { id: record.id().map(Into::into), ..next });
+            tail.messages.push(MessageRange { id: record.id().map(Into::into), ..next });
         }
     }
     let mut again = LogScanner::new(survey, start);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{EntryField, Fault, FaultKind, Messages, Note, Remedy, TornTail, VerifyReport};
+use super::{EntryField, Fault, FaultKind, MessageRange, Note, Remedy, TornTail, VerifyReport};
 use crate::store::DamageCause;
 
 /// A number with its noun.
@@ -23,12 +23,12 @@ fn entries(count: u64) -> Counted {
 }
 
 /// The first few of `messages` in brackets, or nothing.
-fn list(f: &mut fmt::Formatter<'_>, messages: &[Messages]) -> fmt::Result {
+fn list(f: &mut fmt::Formatter<'_>, messages: &[MessageRange]) -> fmt::Result {
     const SHOWN: usize = 4;
     for (index, run) in messages.iter().take(SHOWN).enumerate() {
         write!(f, "{}{run}", if index == 0 { " (" } else { "; " })?;
     }
-    match messages.iter().skip(SHOWN).map(Messages::count).fold(0, u64::saturating_add) {
+    match messages.iter().skip(SHOWN).map(MessageRange::count).fold(0, u64::saturating_add) {
         _ if messages.is_empty() => Ok(()),
         0 => f.write_str(")"),
         more => write!(f, "; and {more} more)"),
@@ -73,7 +73,7 @@ impl Note {
     }
 }
 
-impl fmt::Display for Messages {
+impl fmt::Display for MessageRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}, ", self.topic.escape_debug(), self.queue)?;
         match self.count() {
@@ -201,6 +201,17 @@ impl fmt::Display for VerifyReport {
         match self.faults.len() as u64 + self.unlisted_faults {
             0 => f.write_str("no faults"),
             count => Counted(count, "fault", "faults").fmt(f),
+        }
+    }
+}
+
+impl Remedy {
+    /// A word for programs, which never changes: `rebuild`, `salvage` or `lost`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Rebuild => "rebuild",
+            Self::Salvage => "salvage",
+            Self::Lost => "lost",
         }
     }
 }

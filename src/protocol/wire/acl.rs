@@ -47,6 +47,7 @@ impl Credentials {
     }
 
     /// Adds the access key and the signature. ExtFields and body must not change afterwards.
+    #[doc(hidden)]
     pub fn sign(&self, frame: &mut Frame) {
         frame.fields.push(ACCESS_KEY, &self.access_key);
         if let Some(token) = &self.security_token {
@@ -58,6 +59,7 @@ impl Credentials {
 
     /// Whether the frame names this access key and is signed with its secret. The signature is
     /// compared in constant time.
+    #[doc(hidden)]
     pub fn verify(&self, frame: &Frame) -> bool {
         let signature = frame.fields.get(SIGNATURE).and_then(|text| BASE64.decode(text).ok());
         frame.access_key() == Some(&self.access_key)

@@ -8,8 +8,8 @@
 //!
 //! ```
 //! use bytes::BytesMut;
-//! use pocketmq::protocol::wire::{self, Expected, Frame, MAX_FRAME_BYTES, ReplyTo};
-//! use pocketmq::protocol::{Request, Response};
+//! use pocketmq::internals::wire::{self, Expected, Frame, MAX_FRAME_BYTES, ReplyTo};
+//! use pocketmq::internals::{Request, Response};
 //!
 //! // The client.
 //! let (request, mut sent) = (Request::ConsumerIds { group: "billing".into() }, Vec::new());

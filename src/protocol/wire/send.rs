@@ -63,7 +63,7 @@ const V2: Names = Names {
 
 const STATUSES: [(SendStatus, ResultCode); 4] = [
     (SendStatus::Ok, ResultCode::SUCCESS),
-    (SendStatus::FlushDiskTimeout, ResultCode::FLUSH_DISK_TIMEOUT),
+    (SendStatus::FlushTimeout, ResultCode::FLUSH_DISK_TIMEOUT),
     (SendStatus::ReplicaTimeout, ResultCode::FLUSH_SLAVE_TIMEOUT),
     (SendStatus::ReplicaNotAvailable, ResultCode::SLAVE_NOT_AVAILABLE),
 ];

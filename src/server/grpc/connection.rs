@@ -100,7 +100,7 @@ async fn run(
         last_request: Instant::now().into(),
         buffered: Arc::new((0, service.buffers.share(&evicted)).into()),
     });
-    let opening = timeout(limits.idle, tls::open(stream, Some(&gateway.tls)));
+    let opening = timeout(limits.idle_timeout, tls::open(stream, Some(&gateway.tls)));
     let Some(Ok(opened)) = either(opening, service.stopped()).await else {
         return Ok("it never began".into());
     };
@@ -125,7 +125,7 @@ async fn run(
         () = evicted.notified() => {
             return Err("it has held buffers longest, and they are over their limit".into());
         }
-        () = until_idle(&connection) => return Ok(format!("no request for {:?}", limits.idle)),
+        () = until_idle(&connection) => return Ok(format!("no request for {:?}", limits.idle_timeout)),
         () = service.stopped() => {}
     }
     exchange.as_mut().graceful_shutdown();
@@ -136,7 +136,7 @@ async fn run(
 /// Meanwhile it forgets clients that have fallen silent, since several may share a connection.
 async fn until_idle(connection: &Connection) {
     let Gateway { service, clients, .. } = &*connection.gateway;
-    let limit = service.options.limits.idle;
+    let limit = service.options.limits.idle_timeout;
     while connection.last_request.lock().elapsed() < limit {
         sleep(limit / 8).await;
         clients.forget_silent(connection.id(), limit);

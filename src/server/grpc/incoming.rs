@@ -81,7 +81,8 @@ fn with_kind<'a>(
         if group.len() > MAX_GROUP_BYTES {
             return Err(over(Code::IllegalMessageGroup, "the group", group.len(), MAX_GROUP_BYTES));
         }
-        message = message.group(text(Code::IllegalMessageGroup, "the message group", group)?);
+        message =
+            message.message_group(text(Code::IllegalMessageGroup, "the message group", group)?);
     }
     if let Some(time) = header.delivery_time.as_ref().map(Time::timestamp) {
         if time.saturating_duration_since(now) > MAX_DELAY {

@@ -76,15 +76,15 @@ async fn run(
     let service = &*ports.service;
     let limits = &service.options.limits;
     let local = canonical(stream.local_addr().map_err(End::Open)?);
-    let opening = timeout(limits.idle, tls::open(stream, service.options.tls.as_ref()));
+    let opening = timeout(limits.idle_timeout, tls::open(stream, service.options.tls.as_ref()));
     let opened = either(opening, service.stopped()).await.ok_or(End::Stopping)?;
-    let (read, write) = opened.map_err(|_| End::Idle(limits.idle))?.map_err(End::Open)?;
+    let (read, write) = opened.map_err(|_| End::Idle(limits.idle_timeout))?.map_err(End::Open)?;
 
     let reach = broker.as_ref().map_or(local.into(), |name| ports.reach(name, local.ip()));
     let peer = Arc::new(RemotePeer::new(client, reach, service.clock.clone()));
     // As a task of its own, it runs once this one has no more requests at hand: a batch a write.
     let mut writer = tokio::task::JoinSet::new();
-    let (writing, stall) = (Arc::clone(&peer), limits.idle);
+    let (writing, stall) = (Arc::clone(&peer), limits.idle_timeout);
     writer.spawn(async move { writing.outbox.write_to(write, stall).await });
 
     let mut requests = Requests::new(ports, broker, &peer, local.ip());
@@ -115,7 +115,7 @@ async fn exchange(
     evicted: &Arc<Notify>,
 ) -> Result<std::convert::Infallible, End> {
     let (mut input, mut output) = (service.buffers.share(evicted), service.buffers.share(evicted));
-    let idle_limit = service.options.limits.idle;
+    let idle_limit = service.options.limits.idle_timeout;
     let (mut idle, mut last_request) = (pin!(sleep(idle_limit)), Instant::now());
     loop {
         let unwritten = peer.outbox.unwritten_bytes();

@@ -23,7 +23,7 @@ use byteorder::{BigEndian, ByteOrder};
 use super::DamageCause;
 use crate::format::{
     Blank, DecodeError, Field, Layout, LogPosition, MAGIC_V1, MAGIC_V2, Record, Trailer,
-    Transaction,
+    TransactionType,
 };
 
 /// The topic of the records that a salvaged log has in place of damage. They are marked as rolled
@@ -35,7 +35,7 @@ pub(crate) const LOST_FLAG: i32 = i32::from_be_bytes(*b"LOST");
 
 /// Whether the record only takes the place of something that was lost, in a salvaged log.
 pub fn stands_for_loss<B: AsRef<[u8]>>(record: &Record<B>) -> bool {
-    record.sys_flag().transaction() == Transaction::Rollback
+    record.sys_flag().transaction() == TransactionType::Rollback
         && record.flag() == LOST_FLAG
         && LOST_TOPIC.starts_with(record.topic())
 }

@@ -75,5 +75,5 @@ fn counted_by(
 pub(super) fn claim(head: &[u8; Head::LEN], at: LogPosition) -> Option<(u32, QueueOffset)> {
     let field = |field: Field| &head[Layout::default().range(field)];
     let offset = QueueOffset(BigEndian::read_u64(field(Field::QueueOffset)));
-    Head::read(head, at).is_likely().then(|| (BigEndian::read_u32(field(Field::QueueId)), offset))
+    Head::read(head, at).is_likely().then(|| (BigEndian::read_u32(field(Field::Queue)), offset))
 }

@@ -17,6 +17,7 @@ use crate::time::{Deadline, block_on};
 const DEADLINE_STEP: Duration = Duration::from_millis(10);
 
 /// What a put returns: one receipt, or one for each message of a batch.
+#[allow(unnameable_types, reason = "sealed")]
 pub trait Receipts: Unpin {
     /// The receipts, in the order of their messages.
     fn as_mut_slice(&mut self) -> &mut [Receipt];

@@ -18,11 +18,12 @@ use copier::Copier;
 use cutter::Cutter;
 use overlap::Overlap;
 
-/// The way into a follower for raw bytes of its leader's log. [`crate::Follower`] is this with a
+/// The way into a follower for raw bytes of its leader's log. [`crate::replication::Follower`] is this with a
 /// link to the leader; use it directly to carry the bytes yourself.
 ///
 /// ```
-/// use pocketmq::{Message, SimDisk, StoreOptions};
+/// use pocketmq::disk::SimDisk;
+/// use pocketmq::{Message, StoreOptions};
 ///
 /// let options = StoreOptions::new().disk(SimDisk::new(0));
 /// let leader = options.open("leader")?;

@@ -16,7 +16,8 @@ use crate::store::{Damage, DamageCause, ReadError, StoredMessage};
 /// `Err` item, after which the query goes on.
 ///
 /// ```
-/// use pocketmq::{Message, SimDisk, StoreOptions};
+/// use pocketmq::disk::SimDisk;
+/// use pocketmq::{Message, StoreOptions};
 ///
 /// let store = StoreOptions::new().disk(SimDisk::new(0)).open("store")?;
 /// for _ in 0..5 {

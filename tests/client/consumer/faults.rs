@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use pocketmq::QueueOffset;
-use pocketmq::client::{ConsumeFrom, ConsumeStatus, ErrorKind, OrderlyStatus};
-use pocketmq::format::SysFlag;
-use pocketmq::protocol::{
-    Address, Call, Fields, PullStatus, Pulled, Request, RequestKind, ResetTarget, ResultCode,
-    RpcHook,
+use pocketmq::client::{
+    ConsumeFrom, ConsumeStatus, ErrorKind, OrderlyStatus, RpcContext, RpcHook, Seek,
 };
+use pocketmq::format::SysFlag;
+use pocketmq::internals::{Call, Fields, PullStatus, Pulled};
+use pocketmq::protocol::{RequestKind, ResultCode};
 
 use super::scene::{Heard, MOMENT, Scene, fail_once, words};
 use crate::rig::{Local, Rig, SECOND, assert_says, bodies, on_every_backend, refusal};
@@ -20,7 +20,7 @@ fn a_running_consumer_follows_a_reset(rig: &Rig) {
     let _consumer = heard.start_orderly(scene.push());
     scene.send(0, "a b c");
     scene.await_committed(0, 3);
-    let target = ResetTarget::Offset(QueueOffset(1));
+    let target = Seek::Offset(QueueOffset(1));
     scene.admin.reset_offset(&scene.group, &scene.queues[0], target).wait().unwrap();
     // Apache RocketMQ tells a parked pull only when something wakes it.
     scene.send(0, "d");
@@ -66,8 +66,8 @@ fn a_dead_letter_can_go_as_a_copy_too() {
 struct NoWayBack;
 
 impl RpcHook for NoWayBack {
-    fn before(&self, _: &Address, request: &Request<'_>, _: &mut Fields) -> Result<(), String> {
-        let is_return = matches!(request.kind(), RequestKind::SendBack | RequestKind::Send);
+    fn before(&self, call: &RpcContext<'_>, _: &mut Fields) -> Result<(), String> {
+        let is_return = matches!(call.kind, RequestKind::SendBack | RequestKind::Send);
         if is_return { Err("no way back".into()) } else { Ok(()) }
     }
 }
@@ -189,7 +189,7 @@ fn a_damaged_record_stops_its_own_queue_until_the_group_is_moved_past_it() {
     let poll = || puller.poll(Duration::ZERO).wait().map(|got| words(&got)).map_err(|it| it.kind());
     assert_eq!([poll(), poll(), poll()], [Ok("a".into()), Err(ErrorKind::Damaged), Ok("".into())]);
 
-    let target = ResetTarget::Offset(QueueOffset(2));
+    let target = Seek::Offset(QueueOffset(2));
     scene.admin.reset_offset(&scene.group, &scene.queues[0], target).wait().unwrap();
     rig.pass(3 * SECOND);
     assert_eq!(heard.sorted(), "a b c");
@@ -207,7 +207,7 @@ fn a_reset_frees_a_consumer_that_is_stuck_whether_or_not_its_cache_has_room() {
         });
         scene.send_together(0, "poison skipped");
         scene.expect(&heard, "poison");
-        scene.admin.reset_offset(&scene.group, &scene.queues[0], ResetTarget::End).wait().unwrap();
+        scene.admin.reset_offset(&scene.group, &scene.queues[0], Seek::End).wait().unwrap();
         scene.send(0, "next");
         rig.pass(3 * SECOND);
         assert_eq!((heard.words(), scene.committed(0)), ("poison next".into(), Some(3)), "{cache}");

@@ -9,7 +9,8 @@ use pocketmq::client::{
     Client, ConsumeStatus, ErrorKind, OrderlyStatus, PushConsumer, PushConsumerBuilder,
     ServiceState,
 };
-use pocketmq::protocol::{Call, Request, RequestKind, Response, ResultCode};
+use pocketmq::internals::{Call, Request, Response};
+use pocketmq::protocol::{RequestKind, ResultCode};
 use pocketmq::{BrokerOptions, Filter, Loopback, Message};
 
 use super::scene::{Heard, Scene, slowly};
@@ -110,7 +111,7 @@ fn a_suspended_consumer_keeps_its_queues_and_delivers_nothing() {
     let rig = Local::new();
     let (scene, heard) = (Scene::new(&rig, 1), Heard::default());
     let consumer = heard.start_orderly(scene.push());
-    consumer.suspend();
+    consumer.pause();
     scene.send(0, "a b");
     rig.pass(100 * SECOND);
     assert_eq!((heard.words().as_str(), scene.held(&consumer.status())), ("", vec![0]));

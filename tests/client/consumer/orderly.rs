@@ -1,7 +1,8 @@
 //! Delivery in order, and the locks that keep it so across a group.
 
 use pocketmq::client::OrderlyStatus;
-use pocketmq::protocol::{QueueLocks, Request, RequestKind, Response, ResultCode};
+use pocketmq::internals::{QueueLocks, Request, Response};
+use pocketmq::protocol::{RequestKind, ResultCode};
 
 use super::scene::{Heard, MOMENT, Scene, numbers, slowly};
 use crate::rig::{Local, Rig, SECOND, assert_says, bodies, on_every_backend, refusal};

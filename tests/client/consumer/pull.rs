@@ -52,7 +52,7 @@ fn manual_commits_go_only_where_they_are_told(rig: &Rig) {
     let consumer = scene.pull().manual_commit().pull_batch_size(1).start().wait().unwrap();
     assert_eq!([poll(&consumer), poll(&consumer)], ["a", "b"]);
     consumer.commit().wait().unwrap();
-    assert_eq!(consumer.committed(queue).wait(), Ok(Some(QueueOffset(2))));
+    assert_eq!(consumer.committed_offset(queue).wait(), Ok(Some(QueueOffset(2))));
 
     assert_eq!(poll(&consumer), "c");
     consumer.commit_offset(queue, QueueOffset(1)).wait().unwrap();

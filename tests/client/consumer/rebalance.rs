@@ -3,7 +3,8 @@
 use pocketmq::client::{
     Allocate, AllocateStrategy, ConsumeStatus, MessageQueue, PushConsumer, PushConsumerBuilder,
 };
-use pocketmq::protocol::{GroupConfig, Request, RequestKind, ResultCode, TopicConfig};
+use pocketmq::internals::Request;
+use pocketmq::protocol::{GroupConfig, RequestKind, ResultCode, TopicConfig};
 use pocketmq::{Filter, Message, QueueOffset};
 
 use super::scene::{Heard, Scene, numbers, slowly};

@@ -1,8 +1,10 @@
 //! Living through a broker's restart, and through the loss of its log's end.
 
 use pocketmq::client::{ConsumeStatus, PushConsumerBuilder};
-use pocketmq::protocol::{Call, CallError, RequestKind};
-use pocketmq::{BrokerOptions, Filter, SimDisk, StoreOptions};
+use pocketmq::disk::SimDisk;
+use pocketmq::internals::{Call, CallError};
+use pocketmq::protocol::RequestKind;
+use pocketmq::{BrokerOptions, Filter, StoreOptions};
 
 use super::scene::{Heard, Scene, numbers, slowly};
 use crate::rig::{Local, SECOND, bodies};

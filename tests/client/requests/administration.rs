@@ -20,9 +20,7 @@ fn a_topic_is_routed_as_it_was_set_up_until_it_is_deleted(rig: &Rig) {
     assert_eq!(probe.ask::<TopicConfig>(Request::TopicConfig { topic: topic() }), config);
     assert!(probe.ask::<Vec<String>>(Request::TopicList).contains(&topic()));
 
-    let broker = probe.broker.name.clone();
-    let queues =
-        [QueueData { broker, read_queues: 3, write_queues: 1, permission: Permission::READ }];
+    let queues = [make::queue_data(&probe.broker.name, 3, 1, Permission::READ)];
     let route =
         rig.wait_for("the new route", || probe.route().ok().filter(|it| it.queues == queues));
     assert_eq!(route.brokers, std::slice::from_ref(&probe.broker));

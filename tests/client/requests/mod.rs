@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
 use pocketmq::{Filter, Message, QueueOffset};
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Mutex;
 
-use pocketmq::{
-    Broker, BrokerOptions, Geometry, Loopback, ManualClock, SimDisk, StoreOptions, Timestamp,
-};
+use pocketmq::disk::SimDisk;
+use pocketmq::{Broker, BrokerOptions, Geometry, Loopback, ManualClock, StoreOptions, Timestamp};
 
 use super::{Rig, Script};
 

@@ -12,15 +12,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
+use pocketmq::broker::BrokerOpenError;
 use pocketmq::client::{Client, ClientOptions, Producer};
-use pocketmq::protocol::{
-    Address, Call, Link, Peer, PeerEvent, PeerRequest, PullRequest, Pulled, Request, Response,
-    TopicConfig, Transport,
+use pocketmq::internals::{
+    Call, Link, Peer, PeerEvent, PeerRequest, PullRequest, Pulled, Request, Response,
 };
-use pocketmq::{
-    Broker, BrokerOpenError, BrokerOptions, Filter, ManualClock, OpenError, QueueOffset,
-    StoredMessage,
-};
+use pocketmq::protocol::{Address, TopicConfig, Transport};
+use pocketmq::store::OpenError;
+use pocketmq::{Broker, BrokerOptions, Filter, ManualClock, QueueOffset, StoredMessage};
 
 pub use local::Local;
 pub use script::{Asked, Script, refusal};

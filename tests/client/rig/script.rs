@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use pocketmq::Clock;
-use pocketmq::protocol::{
-    Address, Call, CallError, Fields, Link, Peer, PeerEvent, PeerRequest, Request, RequestKind,
-    Response, ResultCode, Status, Transport,
+use pocketmq::internals::{
+    Call, CallError, Fields, Link, Peer, PeerEvent, PeerRequest, Request, Response,
 };
+use pocketmq::protocol::{Address, RequestKind, ResultCode, Status, Transport};
 
 /// Given a request and a way to pass it on, returns its call.
 type Rule = dyn Fn(&Asked, &dyn Fn() -> Call) -> Call + Send + Sync;

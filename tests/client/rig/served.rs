@@ -3,8 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use pocketmq::disk::SimDisk;
 use pocketmq::net::{ListenOptions, Listener, Tcp};
-use pocketmq::{Broker, BrokerOptions, Geometry, Loopback, SimDisk, StoreOptions};
+use pocketmq::{Broker, BrokerOptions, Geometry, Loopback, StoreOptions};
 
 use super::Rig;
 use super::remote::patient;

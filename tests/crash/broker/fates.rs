@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use pocketmq::disk::SimDisk;
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
-use pocketmq::{BrokerOptions, ManualClock, SimDisk, StoreOptions, Timestamp};
+use pocketmq::{BrokerOptions, ManualClock, StoreOptions, Timestamp};
 
 use super::caller::*;
 use crate::crash_point::text;

@@ -9,7 +9,7 @@ mod workload;
 
 use std::panic::catch_unwind;
 
-use pocketmq::DiskOp;
+use pocketmq::disk::DiskOp;
 
 use crate::harness::setting;
 use workload::Workload;

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
+use pocketmq::disk::{DiskFault, SimDisk};
+use pocketmq::internals::*;
 use pocketmq::protocol::*;
-use pocketmq::{
-    Broker, DiskFault, FlushMode, Geometry, ManualClock, Message, SimDisk, StoreOptions, Timestamp,
-};
+use pocketmq::{Broker, FlushMode, Geometry, ManualClock, Message, StoreOptions, Timestamp};
 
 use super::caller::*;
 use super::fates::{DIR, Fate, Fates, MAX_ATTEMPTS, check, jobs, options};

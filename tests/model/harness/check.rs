@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::ops::RangeInclusive;
 
-use pocketmq::format::QueueState;
+use pocketmq::store::QueueState;
 use pocketmq::{
     Filter, LogPosition, MessageStore, OffsetId, QueueOffset, StoredMessage, Timestamp,
 };

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pocketmq::{Disk, SimDisk};
+use pocketmq::disk::{Disk, SimDisk};
 
 use super::Stop;
 

@@ -2,8 +2,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use pocketmq::format::Transaction;
-use pocketmq::{GetStatus, LogPosition, QueueOffset, Timestamp};
+use pocketmq::format::TransactionType;
+use pocketmq::store::GetStatus;
+use pocketmq::{LogPosition, QueueOffset, Timestamp};
 
 use super::op::{Draft, Moment};
 
@@ -30,7 +31,7 @@ impl Entry {
 
     fn has_key(&self, key: &str) -> bool {
         let mut keys = self.draft.id().into_iter().chain(self.draft.keys());
-        self.draft.transaction() != Transaction::Rollback && keys.any(|own| own == key)
+        self.draft.transaction() != TransactionType::Rollback && keys.any(|own| own == key)
     }
 }
 
@@ -73,7 +74,8 @@ impl Model {
         let time = self.entries.last().map_or(now, |last| last.time.max(now));
         let first = self.entries.len();
         for &(draft, serial) in batch {
-            let queued = matches!(draft.transaction(), Transaction::None | Transaction::Commit);
+            let queued =
+                matches!(draft.transaction(), TransactionType::None | TransactionType::Commit);
             let offset = queued.then(|| self.bounds(draft.topic(), draft.queue()).end);
             self.entries.push(Entry { draft, serial, offset, position: self.log.end, time });
             self.log.end += record_size(&draft);

@@ -1,7 +1,8 @@
 //! What can be done to a store. Small numbers stand for names and places, and wrap around.
 
-use pocketmq::format::{SysFlag, Transaction};
-use pocketmq::{FlushMode, Geometry, Message, SimDisk};
+use pocketmq::disk::SimDisk;
+use pocketmq::format::{SysFlag, TransactionType};
+use pocketmq::{FlushMode, Geometry, Message};
 
 /// "Aa" and "BB" have one Java hash, and so has any text that differs only in them. The last name
 /// is too long for the first record format.
@@ -197,12 +198,12 @@ impl Draft {
         self.keys.into_iter().flatten().map(sent_key)
     }
 
-    pub(super) fn transaction(&self) -> Transaction {
+    pub(super) fn transaction(&self) -> TransactionType {
         match self.transaction % 16 {
-            13 => Transaction::Prepared,
-            14 => Transaction::Commit,
-            15 => Transaction::Rollback,
-            _ => Transaction::None,
+            13 => TransactionType::Prepared,
+            14 => TransactionType::Commit,
+            15 => TransactionType::Rollback,
+            _ => TransactionType::None,
         }
     }
 

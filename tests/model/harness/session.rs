@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use pocketmq::store::{LastStop, PutError, PutStatus, Receipt};
 use pocketmq::{
-    LastStop, LogPosition, ManualClock, Message, MessageStore, PutError, PutStatus, QueueOffset,
-    Receipt, Refusal, StoreOptions, Timestamp,
+    LogPosition, ManualClock, Message, MessageStore, QueueOffset, Refusal, StoreOptions, Timestamp,
 };
 
 use super::check::{ALL_TIMES, Check};

@@ -1,11 +1,10 @@
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use pocketmq::disk::{DiskFault, DiskOp};
 use pocketmq::format::{Field, topic};
-use pocketmq::{
-    DiskFault, DiskOp, FlushMode, Geometry, Message, MessageStore, PutError, QueueOffset,
-    WriteError,
-};
+use pocketmq::store::{PutError, WriteError};
+use pocketmq::{FlushMode, Geometry, Message, MessageStore, QueueOffset};
 
 use crate::support::*;
 
@@ -118,7 +117,7 @@ fn records_that_were_cut_never_return_behind_one_of_the_same_size() {
 /// The bytes read by reopening a killed store, of whose messages the last `tail` are recent.
 fn bytes_to_reopen(settled: u64, tail: u64) -> u64 {
     let geometry = Geometry::with_segment_bytes(32 << 10);
-    let rig = Rig::on(pocketmq::SimDisk::new(0)).with(|options| options.geometry(geometry));
+    let rig = Rig::on(pocketmq::disk::SimDisk::new(0)).with(|options| options.geometry(geometry));
     let store = rig.open();
     (0..settled).for_each(|number| drop(store.submit_message(&numbered(number))));
     rig.clock.advance(SECOND);

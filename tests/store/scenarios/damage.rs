@@ -1,6 +1,6 @@
-use pocketmq::{
-    DamageCause, FlushMode, Geometry, MessageStore, QueueOffset, ReadError, Receipt, SimDisk,
-};
+use pocketmq::disk::SimDisk;
+use pocketmq::store::{DamageCause, ReadError, Receipt};
+use pocketmq::{FlushMode, Geometry, MessageStore, QueueOffset};
 
 use crate::support::*;
 

@@ -54,7 +54,7 @@ fn all_500_messages_with_one_key_can_be_reached_and_a_window_is_exact() {
 
 #[test]
 fn an_oversized_message_between_two_valid_ones_leaves_no_gap() {
-    let rig = Rig::on(pocketmq::SimDisk::new(0));
+    let rig = Rig::on(pocketmq::disk::SimDisk::new(0));
     let store = rig.open();
     put(&store, 0);
     let refused = store.put_message(&Message::new(TOPIC, vec![0; MAX_BODY_BYTES + 1]));
@@ -74,7 +74,7 @@ fn a_batch_gets_javas_checksums_and_survives_a_crash() {
     let originals = originals.unwrap().messages;
     assert!(originals.len() > 10);
 
-    let rig = Rig::on(pocketmq::SimDisk::new(0));
+    let rig = Rig::on(pocketmq::disk::SimDisk::new(0));
     let store = rig.open();
     let batch =
         Vec::from_iter(originals.iter().map(|original| Message::new(TOPIC, original.body())));

@@ -1,4 +1,6 @@
-use pocketmq::{Filter, FlushMode, GetStatus, MAX_BODY_BYTES, Message, QueueOffset, SimDisk};
+use pocketmq::disk::SimDisk;
+use pocketmq::store::GetStatus;
+use pocketmq::{Filter, FlushMode, MAX_BODY_BYTES, Message, QueueOffset};
 
 use crate::support::*;
 

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use pocketmq::{
-    Filter, GetResult, Message, MessageStore, PutError, QueueOffset, ReadError, Receipt,
-    StoredMessage,
-};
+use pocketmq::store::{GetResult, PutError, ReadError, Receipt};
+use pocketmq::{Filter, Message, MessageStore, QueueOffset, StoredMessage};
 
 pub const TOPIC: &str = "orders";
 /// How many of them fill a [`super::TINY`] segment.

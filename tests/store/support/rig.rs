@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use pocketmq::disk::{DiskCall, DiskOp, SimDisk};
+use pocketmq::store::OpenError;
 use pocketmq::{
-    DiskCall, DiskOp, FlushMode, Geometry, LogPosition, ManualClock, MessageStore, OpenError,
-    SimDisk, StoreOptions, Timestamp,
+    FlushMode, Geometry, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp,
 };
 
 use super::{Image, fixture, image_of};

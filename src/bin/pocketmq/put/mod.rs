@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use pocketmq::format::{IdGenerator, topic};
 use pocketmq::jsonl::{self, Fields, LineError, Lines};
-use pocketmq::{Clock, Geometry, MAX_BODY_BYTES, Message, MessageStore, OpenError, StoreOptions};
+use pocketmq::store::OpenError;
+use pocketmq::{Clock, Geometry, MAX_BODY_BYTES, Message, MessageStore, StoreOptions};
 
 use crate::console::Console;
 use crate::exit::{Answer, Outcome, Stop};

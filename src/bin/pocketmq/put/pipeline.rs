@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use crossbeam_channel::{Receiver, Sender, select};
-use pocketmq::{Message, MessageStore, PendingPut, PutError, Receipt};
+use pocketmq::store::{PendingPut, PutError, Receipt};
+use pocketmq::{Message, MessageStore};
 use serde::Serialize;
 
 use super::input::Input;

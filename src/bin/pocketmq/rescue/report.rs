@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pocketmq::inspect::{CopyReport, Fault, FaultKind, Messages, Note, Remedy, VerifyReport};
+use pocketmq::inspect::{CopyReport, Fault, FaultKind, MessageRange, Note, VerifyReport};
 use serde_json::{Value, json};
 
 use crate::console::Console;
@@ -69,7 +69,7 @@ pub fn document(copy: &CopyReport) -> Value {
 }
 
 fn lost_messages(report: &VerifyReport) -> u64 {
-    report.lost().map(Messages::count).fold(0, u64::saturating_add)
+    report.lost().map(MessageRange::count).fold(0, u64::saturating_add)
 }
 
 fn left_in_tail(report: &VerifyReport) -> u64 {
@@ -101,7 +101,7 @@ fn summary_json(report: &VerifyReport) -> Value {
     })
 }
 
-fn messages_json(run: &Messages) -> Value {
+fn messages_json(run: &MessageRange) -> Value {
     json!({
         "topic": run.topic,
         "queue": run.queue,
@@ -118,11 +118,7 @@ fn fault_json(fault: &Fault) -> Value {
         "file": fault.file.to_string_lossy(),
         "byte": fault.byte,
         "text": fault.kind.to_string(),
-        "remedy": match fault.remedy {
-            Remedy::Rebuild => "rebuild",
-            Remedy::Salvage => "salvage",
-            Remedy::Lost => "lost",
-        },
+        "remedy": fault.remedy.name(),
         "messages": fault.messages.iter().map(messages_json).collect::<Value>(),
     });
     if let FaultKind::Unreadable { range, .. } = &fault.kind {

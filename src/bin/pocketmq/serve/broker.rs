@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use clap::Args;
 use pocketmq::client::ClientOptions;
+use pocketmq::disk::SimDisk;
 use pocketmq::format::topic;
 use pocketmq::net::{ListenError, ListenOptions, Listener};
 use pocketmq::protocol::{GroupConfig, TopicConfig, check_group};
 use pocketmq::testing::{self, TestBroker, TestError};
-use pocketmq::{
-    Broker, BrokerOptions, Clock, FlushMode, Loopback, MessageStore, SimDisk, StoreOptions,
-};
+use pocketmq::{Broker, BrokerOptions, Clock, FlushMode, Loopback, MessageStore, StoreOptions};
 
 use crate::console::Console;
 use crate::exit::Stop;

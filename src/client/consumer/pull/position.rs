@@ -11,8 +11,10 @@ use crate::client::{ClientError, Pending};
 use crate::format::{QueueOffset, Timestamp};
 use crate::protocol::{MessageQueue, Request, Style};
 
-/// Where [`PullConsumer::seek`] moves to.
+/// Where [`PullConsumer::seek`] and [`Admin::reset_offsets`](crate::client::Admin::reset_offsets)
+/// move to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Seek {
     /// The oldest message that is kept.
     Start,
@@ -63,7 +65,10 @@ impl PullConsumer {
     ///
     /// # Errors
     /// If the queue does not exist, or its broker cannot be reached.
-    pub fn committed<'a>(&'a self, queue: &'a MessageQueue) -> Pending<'a, Option<QueueOffset>> {
+    pub fn committed_offset<'a>(
+        &'a self,
+        queue: &'a MessageQueue,
+    ) -> Pending<'a, Option<QueueOffset>> {
         Pending::new(move |style| async move {
             let (consumer, queue) = (self.consumer(), self.find(queue, style).await?);
             match &consumer.local_offsets {

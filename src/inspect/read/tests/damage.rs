@@ -1,5 +1,5 @@
 use super::*;
-use crate::DamageCause;
+use crate::store::DamageCause;
 
 #[test]
 fn a_flipped_bit_costs_one_message_with_or_without_queues() {
@@ -40,7 +40,7 @@ fn a_missing_segment_is_reported_once() {
     let inspector = fixture.inspect();
     let seen = see(inspector.read_topic("orders", &Filter::ALL));
     assert_eq!(seen.messages, orders);
-    for damage in [seen.damage, inspector.stats(|_, _| {}).unwrap().damage] {
+    for damage in [seen.damage, inspector.stats().unwrap().damage] {
         let found: Vec<_> = damage.iter().map(|damage| (&damage.file, &damage.cause)).collect();
         assert_eq!(found, [(&file, &DamageCause::MissingFile)]);
     }

@@ -68,7 +68,7 @@ fn an_outdated_inspector_takes_a_changed_store_for_no_damage() {
     store.close().unwrap();
 
     assert_eq!(only_messages(inspector.query_by_key("orders", "paid")), expected);
-    assert_eq!(inspector.stats(|_, _| {}).unwrap().damage, []);
+    assert_eq!(inspector.stats().unwrap().damage, []);
 }
 
 #[test]

@@ -8,10 +8,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::disk::SimDisk;
 use crate::inspect::{self, Event, InspectError, Inspector};
+use crate::store::{Damage, ReadError};
 use crate::{
-    Damage, Filter, FlushMode, Geometry, ManualClock, Message, MessageStore, QueueOffset,
-    ReadError, SimDisk, StoreOptions, StoredMessage, Timestamp,
+    Filter, FlushMode, Geometry, ManualClock, Message, MessageStore, QueueOffset, StoreOptions,
+    StoredMessage, Timestamp,
 };
 
 const DIR: &str = "store";
@@ -139,7 +141,7 @@ fn stored_in_topic(store: &MessageStore, topic: &str, filter: &Filter) -> Vec<St
 
 /// Compares every kind of answer, and returns the damage that the inspector reported on the way.
 fn compare(inspector: &Inspector, store: &MessageStore) -> Vec<Damage> {
-    let (stats, expected) = (inspector.stats(|_, _| {}).unwrap(), store.stats());
+    let (stats, expected) = (inspector.stats().unwrap(), store.stats());
     let bounds = stats.queues.iter().map(|queue| (&queue.topic, queue.queue, &queue.offsets));
     let expected_bounds =
         expected.queues.iter().map(|queue| (&queue.topic, queue.queue, &queue.offsets));

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use super::*;
 use crate::LogPosition;
-use crate::format::{SysFlag, Transaction};
+use crate::format::{SysFlag, TransactionType};
 
 /// Compares the directory as it is with what opening a copy of it gives.
 fn compare_with_a_copy(fixture: &Fixture) {
@@ -89,7 +89,7 @@ fn on_directories_that_rocketmq_wrote() {
 fn on_transaction_records_that_no_queue_holds() {
     let fixture = Fixture::new(0);
     let store = fixture.open();
-    for part in [Transaction::Prepared, Transaction::Rollback, Transaction::Commit] {
+    for part in [TransactionType::Prepared, TransactionType::Rollback, TransactionType::Commit] {
         let flag = SysFlag(0).with_transaction(part);
         store.put_message(&Message::new("orders", "x").key("Aa").sys_flag(flag)).unwrap();
     }
@@ -104,7 +104,7 @@ fn stats_count_the_bytes_of_each_queue() {
     let mut fixture = Fixture::new(1);
     let store = fixture.open();
     fixture.put(&store, 100);
-    let stats = fixture.inspect().stats(|_, _| {}).unwrap();
+    let stats = fixture.inspect().stats().unwrap();
     assert_eq!((stats.queues.len(), stats.log), (6, store.stats().log));
     for queue in stats.queues {
         let messages =

@@ -161,7 +161,7 @@ fn aim<'h, 'm>(
 fn confirmed(sent: protocol::Sent) -> Result<protocol::Sent> {
     let (code, reason) = match sent.status {
         SendStatus::Ok => return Ok(sent),
-        SendStatus::FlushDiskTimeout => (Code::MasterPersistenceTimeout, "is not yet on disk"),
+        SendStatus::FlushTimeout => (Code::MasterPersistenceTimeout, "is not yet on disk"),
         SendStatus::ReplicaTimeout => (Code::SlavePersistenceTimeout, "is not yet on a replica"),
         SendStatus::ReplicaNotAvailable => (Code::HaNotAvailable, "has no replica to go to"),
     };

@@ -5,30 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::{Address, CallError, Fields, Link, Outcome, Request, Response, Style};
-
-/// Sees every request that a client makes, those to name servers included. A panic in `before`
-/// fails the call, and one in `after` is ignored.
-pub trait RpcHook: Send + Sync + 'static {
-    /// Runs before the request goes out, and may add header fields.
-    ///
-    /// # Errors
-    /// A reason to fail the call unsent.
-    fn before(
-        &self,
-        to: &Address,
-        request: &Request<'_>,
-        fields: &mut Fields,
-    ) -> Result<(), String> {
-        let _ = (to, request, fields);
-        Ok(())
-    }
-
-    /// Runs when a call that is not one-way has its outcome.
-    fn after(&self, to: &Address, request: &Request<'_>, outcome: &Outcome) {
-        let _ = (to, request, outcome);
-    }
-}
+use crate::client::{ClientError, RpcContext, RpcHook};
+use crate::protocol::{Address, CallError, Fields, Link, Request, Response, Style};
 
 pub(crate) struct Caller {
     link: Arc<dyn Link>,
@@ -68,7 +46,10 @@ impl Caller {
         let call = self.link.invoke(to, request, &self.fields(to, request)?, timeout);
         let outcome = if style == Style::Blocking { call.wait() } else { call.await };
         for hook in &self.hooks {
-            let _ = catch_unwind(AssertUnwindSafe(|| hook.after(to, request, &outcome)));
+            let error = outcome.as_ref().err().cloned().map(ClientError::from);
+            let (context, outcome) =
+                (RpcContext::of(to, request), error.as_ref().map_or(Ok(()), Err));
+            let _ = catch_unwind(AssertUnwindSafe(|| hook.after(&context, outcome)));
         }
         T::try_from(outcome?).map_err(|other| {
             CallError::BadReply(format!("{other:?} does not answer {:?}", request.kind()))
@@ -87,7 +68,8 @@ impl Caller {
     fn fields(&self, to: &Address, request: &Request<'_>) -> Result<Fields, CallError> {
         let mut fields = Fields::new();
         for hook in &self.hooks {
-            let verdict = catch_unwind(AssertUnwindSafe(|| hook.before(to, request, &mut fields)));
+            let context = RpcContext::of(to, request);
+            let verdict = catch_unwind(AssertUnwindSafe(|| hook.before(&context, &mut fields)));
             verdict.unwrap_or_else(|_| Err("it panicked".into())).map_err(CallError::Hook)?;
         }
         Ok(fields)

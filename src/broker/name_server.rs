@@ -35,7 +35,7 @@ pub(super) fn answer(
             Response::Names(names.collect::<BTreeSet<_>>().into_iter().collect())
         }
         Request::Setting { namespace, key } => {
-            let remark = format_args!("namespace {namespace:?} has no key {key:?}");
+            let remark = format!("namespace {namespace:?} has no key {key:?}");
             let missing = Status::new(ResultCode::QUERY_NOT_FOUND, remark);
             setting(brokers, namespace, key).ok_or(missing)?.into()
         }
@@ -45,7 +45,7 @@ pub(super) fn answer(
         // Routes follow the brokers, where the topic is deleted by a request of its own.
         Request::DeleteRoute { .. } => Response::Done,
         request => {
-            let remark = format_args!("{:?} is not supported by a name server", request.kind());
+            let remark = format!("{:?} is not supported by a name server", request.kind());
             return Err(Status::new(ResultCode::REQUEST_CODE_NOT_SUPPORTED, remark));
         }
     };
@@ -112,8 +112,7 @@ fn put_setting(
 ) -> Result<Call, Status> {
     let bytes = namespace.len() + key.len() + value.len();
     if bytes > MAX_SETTING_BYTES {
-        let remark =
-            format_args!("the setting has {bytes} bytes; the limit is {MAX_SETTING_BYTES}");
+        let remark = format!("the setting has {bytes} bytes; the limit is {MAX_SETTING_BYTES}");
         return Err(refusals::invalid(remark));
     }
     let mut calls = Vec::new();

@@ -32,7 +32,7 @@ pub(super) fn no_topic(topic: &str) -> Status {
 }
 
 pub(super) fn no_group(group: &str) -> Status {
-    let remark = format_args!("consumer group {group:?} does not exist");
+    let remark = format!("consumer group {group:?} does not exist");
     Status::new(ResultCode::SUBSCRIPTION_GROUP_NOT_EXIST, remark)
 }
 

@@ -71,10 +71,8 @@ impl Engine {
                 ResetTarget::End => kept.end,
                 ResetTarget::Offset(offset) if (kept.start..=kept.end).contains(&offset) => offset,
                 ResetTarget::Offset(offset) => {
-                    let remark = format_args!(
-                        "{queue} has offsets {} to {}, not {offset}",
-                        kept.start, kept.end
-                    );
+                    let remark =
+                        format!("{queue} has offsets {} to {}, not {offset}", kept.start, kept.end);
                     return Err(refusals::invalid(remark));
                 }
             };

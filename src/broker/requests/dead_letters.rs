@@ -131,7 +131,7 @@ impl Engine {
             self.store.query_by_key(&name, id).flatten().filter(move |own| own.id() == Some(id))
         });
         copies.find_map(|copy| copied(copy.position())).ok_or_else(|| {
-            let remark = format_args!("group {group:?} has no such dead letter from {origin:?}");
+            let remark = format!("group {group:?} has no such dead letter from {origin:?}");
             refusals::failed(remark).because(Cause::NotWaiting)
         })
     }

@@ -46,7 +46,7 @@ impl Engine {
         if delay > MAX_DELAY {
             let days = |delay: Duration| delay.as_secs().div_ceil(86_400);
             let remark =
-                format_args!("the delay is {} days; the limit is {}", days(delay), days(MAX_DELAY));
+                format!("the delay is {} days; the limit is {}", days(delay), days(MAX_DELAY));
             return Err(refusals::illegal(remark).because(Cause::DelayTooLong));
         }
         Ok(Delay { due: self.clock.after(delay), level: None })

@@ -24,7 +24,7 @@ pub(super) fn check_duration(lease: Duration) -> Result<(), Status> {
     if lease.is_zero() || lease > PopRequest::MAX_LEASE {
         let hours = PopRequest::MAX_LEASE.as_secs() / 3600;
         let remark =
-            format_args!("the lease is {lease:?}; it must be above zero and at most {hours} hours");
+            format!("the lease is {lease:?}; it must be above zero and at most {hours} hours");
         return Err(refusals::invalid(remark).because(Cause::BadLease));
     }
     Ok(())

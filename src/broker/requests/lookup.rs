@@ -64,8 +64,7 @@ impl Engine {
         fit_answer(&mut newest);
         newest.reverse();
         if newest.is_empty() {
-            let remark =
-                format_args!("topic {topic:?} has no message with key {key:?} in that time");
+            let remark = format!("topic {topic:?} has no message with key {key:?} in that time");
             return Err(Status::new(ResultCode::QUERY_NOT_FOUND, remark));
         }
         Ok(newest)

@@ -124,7 +124,7 @@ impl Connection {
             }
             Stats => now(Ok(engine.stats())),
             request => {
-                let remark = format_args!("{:?} is not supported by a broker", request.kind());
+                let remark = format!("{:?} is not supported by a broker", request.kind());
                 Err(Status::new(ResultCode::REQUEST_CODE_NOT_SUPPORTED, remark))
             }
         }

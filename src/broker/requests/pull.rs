@@ -133,8 +133,7 @@ impl Engine {
         let young =
             (zero_if_young && self.is_young(ledger, topic, *queue)).then_some(QueueOffset(0));
         progress.map(|progress| progress.floor).or(young).ok_or_else(|| {
-            let remark =
-                format_args!("group {group:?} has no offset in queue {queue} of {topic:?}");
+            let remark = format!("group {group:?} has no offset in queue {queue} of {topic:?}");
             Status::new(ResultCode::QUERY_NOT_FOUND, remark)
         })
     }

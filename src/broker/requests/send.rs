@@ -119,7 +119,7 @@ impl Engine {
         }
         topics::check_name(name)?;
         if topic::is_system(name) && name != topic::TRACE {
-            let remark = format_args!("{name:?} is a system topic, which takes no sends");
+            let remark = format!("{name:?} is a system topic, which takes no sends");
             return Err(refusals::forbidden(remark).because(Cause::SystemTopic));
         }
         if let Some(config) = self.topic_config(name) {
@@ -176,7 +176,7 @@ impl Engine {
         let properties_len = message.properties_len();
         let limit = properties::MAX_LEN - TRAILER_LEN - SPARE_BYTES;
         if properties_len > limit {
-            let remark = format_args!(
+            let remark = format!(
                 "the tag, keys, id and properties take {properties_len} bytes; the limit is {limit}"
             );
             return Err(refusals::illegal(remark).because(Cause::TooLarge));

@@ -44,7 +44,7 @@ pub(super) fn check_name(name: &str) -> Result<(), Status> {
 fn check_not_system(name: &str) -> Result<(), Status> {
     check_name(name)?;
     if topic::is_system(name) {
-        let remark = format_args!("{name:?} is a system topic, which cannot be changed");
+        let remark = format!("{name:?} is a system topic, which cannot be changed");
         return Err(refusals::invalid(remark).because(Cause::SystemTopic));
     }
     Ok(())

@@ -137,7 +137,7 @@ async fn read_whole(connection: &Connection, method: &str, mut body: Incoming) -
         let frame = frame.map_err(|error| Failure::Unavailable(error.to_string()))?;
         whole.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         if whole.len() > limit {
-            let reason = format_args!("the request is over the limit of {limit} bytes");
+            let reason = format!("the request is over the limit of {limit} bytes");
             return Err(Code::PayloadTooLarge.because(reason));
         }
         buffered.resize(whole.len());

@@ -51,7 +51,7 @@ pub(super) fn message(
             return Err(illegal.because(format_args!("property {name:?} is reserved")));
         }
         if value.is_empty() || value.contains(char::is_control) {
-            let reason = format_args!("property {name:?} is empty or has a control character");
+            let reason = format!("property {name:?} is empty or has a control character");
             return Err(illegal.because(reason));
         }
         message = message.property(name, value);
@@ -87,7 +87,7 @@ fn with_kind<'a>(
     if let Some(time) = header.delivery_time.as_ref().map(Time::timestamp) {
         if time.saturating_duration_since(now) > MAX_DELAY {
             let days = MAX_DELAY.as_secs() / 86_400;
-            let reason = format_args!("the delivery time is more than {days} days ahead");
+            let reason = format!("the delivery time is more than {days} days ahead");
             return Err(Code::IllegalDeliveryTime.because(reason));
         }
         message = message.deliver_at(time);
@@ -132,7 +132,7 @@ fn body<'a>(sent: &'a proto::Message, header: &Header) -> Result<Cow<'a, [u8]>> 
 fn check_sizes(sent: &proto::Message, header: &Header) -> Result<()> {
     let (too_large, count) = (Code::MessagePropertiesTooLarge, sent.properties.len());
     if count > MAX_PROPERTIES {
-        let reason = format_args!("there are {count} properties; the limit is {MAX_PROPERTIES}");
+        let reason = format!("there are {count} properties; the limit is {MAX_PROPERTIES}");
         return Err(too_large.because(reason));
     }
     let items = sent.properties.iter().flat_map(|(name, value)| [name, value]);

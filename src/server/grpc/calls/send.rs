@@ -150,7 +150,7 @@ fn aim<'h, 'm>(
             }
             None => {
                 let only = accepted(config)[0];
-                let reason = format_args!("topic {topic:?} takes {only:?} messages, not {kind:?}");
+                let reason = format!("topic {topic:?} takes {only:?} messages, not {kind:?}");
                 return Err(Code::MessagePropertyConflictWithType.because(reason));
             }
         }

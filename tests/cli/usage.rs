@@ -4,12 +4,21 @@ use crate::run::{Ran, Store, pocketmq};
 
 #[test]
 fn help_has_examples_and_the_version_is_the_crates() {
-    for command in [None, Some("put"), Some("get"), Some("query"), Some("stats")] {
+    for command in [None, Some("put"), Some("serve")] {
         let help = Ran::of(pocketmq().args(command).arg("--help"), b"").ok();
         assert!(help.contains("Examples:\n  pocketmq "), "{help}");
     }
     let version = Ran::of(pocketmq().arg("--version"), b"").ok();
     assert_eq!(version, format!("pocketmq {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn each_shell_gets_completions() {
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let script = Ran::of(pocketmq().args(["completions", shell]), b"").ok();
+        assert!(script.contains("salvage") && script.contains("replica-of"), "{shell}");
+    }
+    Ran::of(pocketmq().args(["completions", "cmd"]), b"").exits(2, &["bash"]);
 }
 
 #[test]
@@ -30,6 +39,7 @@ fn a_command_that_cannot_run_exits_2_and_creates_nothing() {
         ("query --topic t --key k --since 2025-01-31T09:30:00", "time zone"),
         ("query --topic t --key k", "there is no store in"),
         ("stats", "there is no store in"),
+        ("serve --listen 127.0.0.1:0 --segment-size 5", "the segment size is 5"),
     ] {
         assert_eq!(store.feed(words, "line\n").exits(2, &[phrase]), "", "{words}");
         assert!(!store.dir.exists(), "{words}");

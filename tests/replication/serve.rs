@@ -60,7 +60,7 @@ fn a_follower_has_what_was_confirmed_when_both_are_killed() {
     assert!(address.starts_with("127.0.0.1:"));
     assert_eq!(send(&ready, "alone"), (SendStatus::ReplicaNotAvailable, 0));
 
-    let (follower, _) = Server::start(following.path(), &format!("--follow {address}"));
+    let (follower, _) = Server::start(following.path(), &format!("--replica-of {address}"));
     let mut last = (SendStatus::ReplicaNotAvailable, 0);
     eventually(|| {
         last = send(&ready, "followed");
@@ -79,7 +79,7 @@ fn a_follower_that_is_refused_says_why_and_exits() {
     put(&MessageStore::open(&following).unwrap(), 0..1);
     let (_leader, ready) =
         Server::start(leading.path(), "--listen 127.0.0.1:0 --topic t --replica-listen 0");
-    let follow = format!("--follow {}", ready["replica"].as_str().unwrap());
+    let follow = format!("--replica-of {}", ready["replica"].as_str().unwrap());
     Server::spawn(following.path(), &follow).assert_exits(1, "has diverged");
     let small = format!("{follow} --segment-size 4096");
     Server::spawn(&following.path().join("new"), &small)
@@ -93,8 +93,8 @@ fn flags_that_do_not_fit_create_nothing() {
     for (flags, cause) in [
         ("--listen 127.0.0.1:0 --replica-listen 0.0.0.0:0", "--allow-unauthenticated"),
         ("--listen 127.0.0.1:0 --wait-for-replicas 1", "--replica-listen"),
-        ("--listen 127.0.0.1:0 --segment-size 4096", "cannot be used with"),
-        ("--follow 10912", "HOST:PORT"),
+        ("--replica-of 10912", "HOST:PORT"),
+        ("--keys-file keys --replica-of 127.0.0.1:1", "cannot be used with"),
     ] {
         Server::spawn(&dir, flags).assert_exits(2, cause);
         assert!(!dir.exists());

@@ -47,26 +47,33 @@ pub struct Ctl {
 #[derive(Subcommand)]
 enum Action {
     /// Let time pass, and run what falls due
+    #[command(after_help = "Examples:\n  pocketmq ctl advance 30m")]
     Advance {
         /// Such as 500ms, 30s, 5m, 2h or 1d
         #[arg(value_parser = time::duration)]
         duration: Duration,
     },
     /// Have something go wrong with the next request of a kind
+    #[command(after_help = "Examples:\n  pocketmq ctl fault busy --on pop --skip 1 --times 3")]
     Fault(Rule),
     /// Show the faults that have yet to happen
+    #[command(after_help = "Examples:\n  pocketmq ctl faults")]
     Faults,
-    /// Remove them
+    /// Remove the faults that have yet to happen
+    #[command(after_help = "Examples:\n  pocketmq ctl clear-faults")]
     ClearFaults,
     /// Restart the broker, which closes its connections
+    #[command(after_help = "Examples:\n  pocketmq ctl restart --power-cut")]
     Restart {
         /// Cut the power first, which takes what was not synced
         #[arg(long)]
         power_cut: bool,
     },
     /// Start over, with only what the server's flags have created and loaded
+    #[command(after_help = "Examples:\n  pocketmq ctl reset")]
     Reset,
     /// Show each topic's messages and each group's backlog
+    #[command(after_help = "Examples:\n  pocketmq ctl stats")]
     Stats,
 }
 
@@ -95,7 +102,8 @@ struct Rule {
 impl Ctl {
     pub fn run(self, console: &mut Console) -> Outcome {
         let client = ClientOptions::new().call_timeout(TIMEOUT).build(self.transport()?);
-        match self.action.command().send(&client).wait() {
+        let call = || self.action.command().send(&client).wait();
+        match console.progress().during("waiting for the server", call) {
             Ok(answer) => {
                 console.json(&serde_json::from_str::<serde_json::Value>(&answer)?)?;
                 Ok(Answer::Yes)

@@ -15,8 +15,9 @@ use crate::text::count;
 const EXAMPLES: &str = "\
 Exit status: 1 if the log has damage, at which RocketMQ would cut it. Salvage it first.
 
-Example:
-  pocketmq handover ./store >> broker.conf";
+Examples:
+  pocketmq handover ./store >> broker.conf
+  pocketmq handover ./store --json | jq .redelivered";
 
 /// Ready a directory for an Apache RocketMQ 5 broker
 ///
@@ -45,10 +46,11 @@ impl Handover {
             }
         }
         // No producer can answer here, and the limit of the broker that ran is not known.
-        let broker = BrokerOptions::new().max_transaction_checks(u32::MAX).open(&self.dir)?;
+        let options = BrokerOptions::new().max_transaction_checks(u32::MAX);
+        let broker = console.progress().during("opening the store", || options.open(&self.dir))?;
         let imported = broker.report().imported.iter();
         imported.flat_map(|import| &import.warnings).for_each(|warning| console.warn(warning));
-        let done = broker.hand_over()?;
+        let done = console.progress().during("handing over", || broker.hand_over())?;
 
         if self.json {
             console.json(&json!({

@@ -1,5 +1,6 @@
 //! The `pocketmq` command. Each subcommand has a file, and uses only the library's public API.
 
+mod completions;
 mod console;
 mod ctl;
 mod events;
@@ -14,6 +15,8 @@ mod query;
 mod rescue;
 mod serve;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod text;
 mod time;
 
@@ -29,12 +32,13 @@ Examples:
   pocketmq put ./store --topic logs app.log
   pocketmq get ./store --topic logs --max 10
   pocketmq stats ./store
+  pocketmq verify ./store
   pocketmq serve ./store --topic orders
 
 Exit status: 0 on success, 1 when the answer is no (damage was met, a message was refused),
 2 when the command could not run.";
 
-/// An embedded message store with Apache RocketMQ's design and disk format.
+/// Fill, read, rescue and serve message stores in Apache RocketMQ's format
 #[derive(Parser)]
 #[command(name = "pocketmq", version, after_help = AFTER_HELP)]
 struct Arguments {
@@ -48,11 +52,12 @@ enum Command {
     Get(get::Get),
     Query(query::Query),
     Stats(stats::Stats),
-    Serve(Box<serve::Serve>),
-    Handover(handover::Handover),
-    Ctl(ctl::Ctl),
     #[command(flatten)]
     Rescue(rescue::Command),
+    Serve(Box<serve::Serve>),
+    Ctl(ctl::Ctl),
+    Handover(handover::Handover),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -62,10 +67,11 @@ impl Command {
             Self::Get(get) => get.run(console),
             Self::Query(query) => query.run(console),
             Self::Stats(stats) => stats.run(console),
-            Self::Serve(serve) => serve.run(console),
-            Self::Handover(handover) => handover.run(console),
-            Self::Ctl(ctl) => ctl.run(console),
             Self::Rescue(command) => command.run(console),
+            Self::Serve(serve) => serve.run(console),
+            Self::Ctl(ctl) => ctl.run(console),
+            Self::Handover(handover) => handover.run(console),
+            Self::Completions(completions) => completions.run(console),
         }
     }
 }

@@ -94,7 +94,8 @@ impl Stats {
         let rows: Vec<_> = stats.queues.iter().map(Row::new).collect();
         // Looking for groups where no broker has run would read the whole log.
         let has_groups = rows.iter().any(|row| row.topic == topic::STATE);
-        let groups = if has_groups { Broker::stats_of(&inspector)?.groups } else { Vec::new() };
+        let read = || console.progress().during("reading groups", || Broker::stats_of(&inspector));
+        let groups = if has_groups { read()?.groups } else { Vec::new() };
         let groups: Vec<_> = groups.iter().map(GroupRow::new).collect();
         if self.json {
             rows.iter().try_for_each(|row| console.json(row))?;

@@ -86,7 +86,7 @@ def pocketmq_follows_a_java_master(folder: Path) -> None:
     port = next(apache.PORTS)
     role: apache.Settings = {"brokerRole": "SYNC_MASTER", "haListenPort": port, "slaveTimeout": 120_000}
     counts: apache.Settings = {"totalReplicas": 2, "inSyncReplicas": 2}
-    flags = ("--follow", f"127.0.0.1:{port}", "--segment-size", str(SEGMENT_BYTES))
+    flags = ("--replica-of", f"127.0.0.1:{port}", "--segment-size", str(SEGMENT_BYTES))
 
     # The master has several segments by the time that the follower comes.
     with apache.cluster(master, SETTINGS) as java:

@@ -79,7 +79,7 @@ impl Put {
             console.warn(format_args!("--topic: {error}; nothing was stored"));
             return Ok(Answer::No);
         }
-        let store = self.open_store()?;
+        let store = console.progress().during("opening the store", || self.open_store())?;
         if store.recovery_report().needs_attention() {
             console.warn(store.recovery_report());
         }
@@ -87,7 +87,7 @@ impl Put {
         let mut pipeline = Pipeline::new(&store, console, self.json);
         let fed = self.feed(&input, &mut pipeline);
         let (stored, halt) = pipeline.finish(fed.err());
-        let closed = store.close();
+        let closed = console.progress().during("syncing", || store.close());
 
         let stored = format!("stored {}", text::count(stored, "line"));
         let at = |line: u64| format!("{}, line {line}", input.name);

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use clap::Args;
 use pocketmq::inspect;
 
-use super::{answer, report};
+use super::{answer, copy, report};
 use crate::console::Console;
 use crate::exit::Outcome;
 
 const EXAMPLES: &str = "\
 Exit status: 1 if the source has a fault. The copy is then made as by salvage.
 
-Example:
-  pocketmq backup ./store --out /backups/store-monday";
+Examples:
+  pocketmq backup ./store --out /backups/store-monday
+  pocketmq backup ./store --out ./copy --json";
 
 /// Copy a store, even a running one
 ///
@@ -34,8 +35,7 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let progress = console.progress().reporter();
-        let mut copy = inspect::open(&self.dir)?.copy_with_progress(&self.out, progress)?;
+        let mut copy = copy(&inspect::open(&self.dir)?, &self.out, console)?;
         report::shorten_paths(&mut copy.source, &self.dir);
         answer(copy.source.is_clean(), report::print_copy(console, &copy, self.json))
     }

@@ -15,8 +15,9 @@ use crate::text;
 const EXAMPLES: &str = "\
 Exit status: 1 if the position lies in damage, or outside the log.
 
-Example:
-  pocketmq explain ./store --at 52311";
+Examples:
+  pocketmq explain ./store --at 52311
+  pocketmq explain ./store --at 52311 --json | jq '.fields[] | select(.ok == false)'";
 
 const BYTES_PER_LINE: usize = 12;
 /// Of a longer field the table shows the start. `--json` has every byte.

@@ -7,7 +7,10 @@ mod report;
 mod salvage;
 mod verify;
 
+use std::path::Path;
+
 use clap::Subcommand;
+use pocketmq::inspect::{CopyReport, Inspector};
 
 use crate::console::Console;
 use crate::exit::{Answer, Outcome, Stop};
@@ -31,6 +34,12 @@ impl Command {
             Self::Backup(backup) => backup.run(console),
         }
     }
+}
+
+/// The bar follows the log. The rebuild after it cannot be measured.
+fn copy(source: &Inspector, out: &Path, console: &Console) -> Result<CopyReport, Stop> {
+    let copy = || source.copy_with_progress(out, console.progress().reporter());
+    Ok(console.progress().during("building the copy", copy)?)
 }
 
 /// The outcome of a command that knew its answer before it printed. A closed pipe leaves it as is.

@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use pocketmq::inspect::{self, CopyReport};
 
-use super::{answer, report};
+use super::{answer, copy, report};
 use crate::console::Console;
 use crate::exit::{Outcome, Stop};
 
 const EXAMPLES: &str = "\
 Exit status: 1 if something was lost, or whole records were left in a torn tail.
 
-Example:
-  pocketmq salvage ./store --out ./fixed --report lost.json";
+Examples:
+  pocketmq salvage ./store --out ./fixed --report lost.json
+  pocketmq salvage ./store/commitlog/00000000000000000000 --out ./first-segment";
 
 /// Write all that can be read to a new store, and list what was lost
 ///
@@ -41,7 +42,7 @@ impl Salvage {
         let inspector = inspect::open(&self.dir)?;
         // First, so that a wrong name does not come to light only after hours of copying.
         self.report.iter().try_for_each(|path| self.check_report(path))?;
-        let mut copy = inspector.copy_with_progress(&self.out, console.progress().reporter())?;
+        let mut copy = copy(&inspector, &self.out, console)?;
         report::shorten_paths(&mut copy.source, &self.dir);
 
         let written = self.report.iter().try_for_each(|path| {

@@ -10,7 +10,9 @@ use pocketmq::format::topic;
 use pocketmq::net::{ListenError, ListenOptions, Listener};
 use pocketmq::protocol::{GroupConfig, TopicConfig, check_group};
 use pocketmq::testing::{self, TestBroker, TestError};
-use pocketmq::{Broker, BrokerOptions, Clock, FlushMode, Loopback, MessageStore, StoreOptions};
+use pocketmq::{
+    Broker, BrokerOptions, Clock, FlushMode, Geometry, Loopback, MessageStore, StoreOptions,
+};
 
 use crate::console::Console;
 use crate::exit::Stop;
@@ -40,6 +42,12 @@ pub struct BrokerFlags {
     /// What an acknowledged message survives [default: sync]
     #[arg(long, value_enum)]
     flush: Option<Flush>,
+    /// The size of a new store's log files. A replica needs its leader's [default: 67108864]
+    #[arg(long, value_name = "BYTES")]
+    segment_size: Option<u64>,
+    /// Delete segments at this age, read or not [default: once they are consumed]
+    #[arg(long, value_name = "DURATION", value_parser = time::duration)]
+    delete_older_than: Option<Duration>,
     /// Refuse sends that would take the store beyond this size
     #[arg(long, value_name = "BYTES")]
     max_disk_bytes: Option<u64>,
@@ -52,7 +60,7 @@ pub struct BrokerFlags {
     /// How old a transaction is before its producer is asked [default: 6s]
     #[arg(long, value_name = "DURATION", value_parser = time::duration)]
     transaction_timeout: Option<Duration>,
-    /// How often its producer is asked before it is given up [default: 15]
+    /// How many times its producer is asked before a transaction is given up [default: 15]
     #[arg(long, value_name = "N")]
     max_transaction_checks: Option<u32>,
     /// First send the messages of this JSON Lines file, as `get --json` prints them
@@ -88,7 +96,8 @@ impl BrokerFlags {
         console: &mut Console,
     ) -> Result<Option<Running>, Stop> {
         if self.control || self.manual_clock {
-            let started = self.start_controlled(preload.into()).map(Running::Controlled);
+            let start = || self.start_controlled(preload.into()).map(Running::Controlled);
+            let started = console.progress().during("loading", start);
             return self.unless_refused(started, console);
         }
         let broker = self.open(on_disk, console)?;
@@ -105,7 +114,8 @@ impl BrokerFlags {
     ) -> Result<bool, Stop> {
         let Running::Plain(_, loopback) = running else { return Ok(true) };
         let client = ClientOptions::new().event_driven().call_timeout(Duration::MAX);
-        let loaded = testing::load(&client.build(loopback.clone()), preload);
+        let client = client.build(loopback.clone());
+        let loaded = console.progress().during("loading", || testing::load(&client, preload));
         Ok(self.unless_refused(loaded, console)?.is_some())
     }
 
@@ -132,7 +142,8 @@ impl BrokerFlags {
                 "memory".into(),
             ),
         };
-        let broker = self.broker(BrokerOptions::new()).store(self.store(store)).open(dir)?;
+        let options = self.broker(BrokerOptions::new()).store(self.store(store));
+        let broker = console.progress().during("opening the store", || options.open(dir))?;
         let report = broker.store().recovery_report();
         if report.needs_attention() {
             console.warn(report);
@@ -153,6 +164,12 @@ impl BrokerFlags {
     pub fn store(&self, mut options: StoreOptions) -> StoreOptions {
         if let Some(flush) = self.flush {
             options = options.flush_mode(flush.into());
+        }
+        if let Some(bytes) = self.segment_size {
+            options = options.geometry(Geometry::with_segment_bytes(bytes));
+        }
+        if let Some(age) = self.delete_older_than {
+            options = options.delete_older_than(age);
         }
         if let Some(bytes) = self.max_disk_bytes {
             options = options.max_disk_bytes(bytes);

@@ -13,6 +13,7 @@ use crossbeam_channel::{Sender, bounded};
 use tracing::level_filters::LevelFilter;
 
 use crate::exit::Stop;
+use crate::progress::Progress;
 use crate::text;
 
 /// Lines beyond these are counted and dropped.
@@ -46,13 +47,16 @@ enum Entry {
 }
 
 impl Log {
-    pub fn start(level: LogLevel) -> Result<Self, Stop> {
+    pub fn start(level: LogLevel, progress: Progress) -> Result<Self, Stop> {
         let (entries, waiting) = bounded(MAX_WAITING_LINES);
         let queue = Arc::new(Queue { entries, dropped: AtomicU64::new(0) });
         let shared = Arc::clone(&queue);
         thread::Builder::new().name("pocketmq-log".into()).spawn(move || {
-            // There is nowhere left to report a failure of standard error.
-            let print = |line: String| drop(io::stderr().write_all(line.as_bytes()));
+            let print = |line: String| {
+                progress.hide();
+                // There is nowhere left to report a failure of standard error.
+                let _ = io::stderr().write_all(line.as_bytes());
+            };
             for entry in waiting {
                 if let Entry::Line(line) = entry {
                     print(line);

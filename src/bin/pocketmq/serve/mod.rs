@@ -24,7 +24,9 @@ use signals::Signals;
 const EXAMPLES: &str = r#"Examples:
   pocketmq serve ./store --topic orders:8
   pocketmq serve --listen 127.0.0.1:0 --delay-levels "1s 1s 2s" --load orders.jsonl
-  pocketmq serve --manual-clock"#;
+  pocketmq serve --manual-clock
+  pocketmq serve ./leader --replica-listen 10912 --wait-for-replicas 1
+  pocketmq serve ./follower --replica-of 127.0.0.1:10912"#;
 
 /// Run a name server and a broker for RocketMQ's remoting and gRPC clients
 ///
@@ -37,7 +39,7 @@ pub struct Serve {
     broker: BrokerFlags,
     /// Which events go to standard error
     #[arg(long, value_enum, value_name = "LEVEL", default_value_t = LogLevel::Info)]
-    log: LogLevel,
+    log_level: LogLevel,
     #[command(flatten, next_help_heading = "Network")]
     network: NetworkFlags,
     #[command(flatten, next_help_heading = "Replication")]
@@ -60,7 +62,7 @@ impl Serve {
         self.replication.check(self.network.allow_unauthenticated)?;
         let preload = self.broker.read_preload()?;
 
-        let _log = Log::start(self.log)?;
+        let _log = Log::start(self.log_level, console.progress())?;
         allow_all_descriptors();
         let store = self.replication.store(StoreOptions::new());
         if let Some((leader, dir)) = self.replication.leader().zip(self.broker.dir.as_deref()) {
@@ -87,7 +89,7 @@ impl Serve {
         }
         drop(listener);
         // Replicas stay connected, to be sent the rest.
-        running.close().map(|()| Answer::Yes)
+        console.progress().during("closing the store", || running.close()).map(|()| Answer::Yes)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use pocketmq::net::ReplicaListener;
-use pocketmq::{Geometry, LogPosition, MessageStore, StoreOptions};
+use pocketmq::{LogPosition, MessageStore, StoreOptions};
 use serde::Serialize;
 
 use super::network;
@@ -18,10 +18,32 @@ use crate::time;
 /// As in RocketMQ.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What only a broker can use. Each follower's flag conflicts with these itself, since clap waives a
-/// requirement for a flag that is in conflict.
-const BROKER_FLAGS: [&str; 7] =
-    ["listen", "topics", "groups", "flush", "load", "wait_for_replicas", "replica_timeout"];
+/// What only a broker can use, and a follower would otherwise ignore.
+const BROKER_FLAGS: &[&str] = &[
+    "topics",
+    "groups",
+    "fifo_groups",
+    "no_auto_create",
+    "flush",
+    "transaction_check_interval",
+    "transaction_timeout",
+    "max_transaction_checks",
+    "load",
+    "control",
+    "manual_clock",
+    "listen",
+    "broker_port",
+    "grpc_listen",
+    "advertise",
+    "keys_file",
+    "pairs",
+    "tls_cert",
+    "tls_key",
+    "tls_required",
+    "max_connections",
+    "wait_for_replicas",
+    "replica_timeout",
+];
 
 #[derive(Args)]
 pub struct ReplicationFlags {
@@ -31,7 +53,7 @@ pub struct ReplicationFlags {
     /// Have each send wait until this many replicas have it
     #[arg(long, value_name = "N", requires = "replica_listen")]
     wait_for_replicas: Option<usize>,
-    /// How long it waits for them [default: 3s]
+    /// How long a send waits for replicas [default: 3s]
     #[arg(long, value_name = "DURATION", value_parser = time::duration)]
     #[arg(requires = "wait_for_replicas")]
     replica_timeout: Option<Duration>,
@@ -43,14 +65,7 @@ pub struct ReplicationFlags {
         requires = "dir",
         conflicts_with_all = BROKER_FLAGS
     )]
-    follow: Option<String>,
-    /// The leader's segment size, for a new follower [default: 67108864]
-    #[arg(long, value_name = "BYTES", requires = "follow", conflicts_with_all = BROKER_FLAGS)]
-    segment_size: Option<u64>,
-    /// Delete a follower's segments at this age. Without it, those of a RocketMQ master stay
-    #[arg(long, value_name = "DURATION", value_parser = time::duration)]
-    #[arg(requires = "follow", conflicts_with_all = BROKER_FLAGS)]
-    delete_older_than: Option<Duration>,
+    replica_of: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -74,7 +89,7 @@ impl ReplicationFlags {
     }
 
     pub fn leader(&self) -> Option<&str> {
-        self.follow.as_deref()
+        self.replica_of.as_deref()
     }
 
     /// Adds these flags' settings.
@@ -82,12 +97,6 @@ impl ReplicationFlags {
         if let Some(count) = self.wait_for_replicas {
             options =
                 options.wait_for_replicas(count, self.replica_timeout.unwrap_or(DEFAULT_TIMEOUT));
-        }
-        if let Some(bytes) = self.segment_size {
-            options = options.geometry(Geometry::with_segment_bytes(bytes));
-        }
-        if let Some(age) = self.delete_older_than {
-            options = options.delete_older_than(age);
         }
         options
     }
@@ -110,7 +119,8 @@ impl ReplicationFlags {
         console: &mut Console,
     ) -> Outcome {
         let signals = Signals::catch()?;
-        let follower = options.follow_remote(leader, dir)?;
+        let open = || options.follow_remote(leader, dir);
+        let follower = console.progress().during("opening the store", open)?;
         let report = follower.store().recovery_report();
         if report.needs_attention() {
             console.warn(report);

@@ -78,6 +78,8 @@ pub use time::{Clock, ManualClock};
 #[cfg_attr(feature = "testing", doc = include_str!("../README.md"))]
 #[doc = concat!(include_str!("../docs/store.md"), include_str!("../docs/filters.md"))]
 #[doc = include_str!("../docs/replication.md")]
+#[doc = include_str!("../docs/inspection.md")]
+#[cfg_attr(feature = "arbitrary", doc = include_str!("../docs/fuzzing.md"))]
 #[cfg_attr(feature = "client", doc = include_str!("../docs/broker.md"))]
 #[cfg_attr(feature = "client", doc = include_str!("../docs/client.md"))]
 #[cfg_attr(feature = "client", doc = include_str!("../docs/consumers.md"))]

@@ -109,20 +109,21 @@ build_client_scenarios() {
     export JAVA_5_SCENARIOS JAVA_4_9_SCENARIOS GO_SCENARIOS
 }
 
-# recipe LANGUAGE [PAGE]: prints the manual's block of code in that language.
+# recipe LANGUAGE PAGE: prints the manual's block of code in that language.
 recipe() {
-    awk -v fence="\`\`\`$1" '/^```/ { inside = $0 == fence; next } inside' "$REPOSITORY/docs/${2:-compatibility}.md"
+    awk -v fence="\`\`\`$1" '/^```/ { inside = $0 == fence; next } inside' "$REPOSITORY/docs/$2.md"
 }
 
 build_recipes() {
     local folder=$TARGET/interop/recipes
     mkdir -p "$folder"
     cp "$INTEROP"/go/go.{mod,sum} "$folder"
-    recipe java >"$folder/OrdersTest.java"
-    recipe go >"$folder/orders_test.go"
+    recipe java compatibility >"$folder/OrdersTest.java"
+    recipe go compatibility >"$folder/orders_test.go"
+    recipe python server >"$folder/control.py"
     JUNIT_RECIPE=$(compile_for_client recipe "$ROCKETMQ_SERVER_VERSION" "$folder/OrdersTest.java")
     GO_RECIPE=$(compile_go_tests "$folder" go-recipe)
-    export JUNIT_RECIPE GO_RECIPE
+    export JUNIT_RECIPE GO_RECIPE CONTROL_RECIPE=$folder/control.py
 }
 
 # With the examples, the build is the one that `cargo test` makes.

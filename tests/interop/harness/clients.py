@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from xml.etree import ElementTree
 from harness.jvm import QUICK_START, java_command
 from harness.process import PATIENCE_SECONDS, new_home
 from harness.report import Outcome
+from harness.serve import serve
 
 Environment = Mapping[str, str]
 Client = Callable[[Environment, str], list[Outcome]]
@@ -96,6 +98,13 @@ def go_test(program: str, environment: Environment, pattern: str) -> list[Outcom
     return accounted_for(status, output, outcomes)
 
 
+def control_recipe(environment: Environment, _pattern: str) -> list[Outcome]:
+    with serve("--manual-clock") as server:
+        command = [sys.executable, os.environ["CONTROL_RECIPE"]]
+        status, output = execute(new_home(environment["INTEROP_RUN"]), command, {"NAMESRV_ADDR": server.namesrv})
+    return [Outcome("advance", None, None if status == 0 and output.strip().isdigit() else f"{status}: {output}")]
+
+
 # lib.sh builds each program, and exports its place under this name.
 CLIENTS: dict[str, Client] = {
     "java-5": partial(junit, "JAVA_5_SCENARIOS"),
@@ -107,4 +116,5 @@ CLIENTS: dict[str, Client] = {
 RECIPES: dict[str, Client] = {
     "junit-recipe": partial(junit, "JUNIT_RECIPE"),
     "go-recipe": partial(go_test, "GO_RECIPE"),
+    "control-recipe": control_recipe,
 }

@@ -39,6 +39,9 @@ pub(super) trait FileSystem: Debug + Send + Sync {
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn OpenFile>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove_file(&self, path: &Path) -> io::Result<()>;
+    fn remove_mapped_file(&self, path: &Path, _aside: &Path) -> io::Result<()> {
+        self.remove_file(path)
+    }
     fn remove_dir(&self, dir: &Path) -> io::Result<()>;
     fn open_dir(&self, dir: &Path) -> io::Result<Arc<dyn OpenDir>>;
     fn try_lock(&self, path: &Path) -> io::Result<Option<DirLock>>;

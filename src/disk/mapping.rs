@@ -87,14 +87,21 @@ impl FileMap {
     pub fn new(file: &std::fs::File) -> io::Result<Self> {
         Ok(Self(MmapOptions::new().map_raw(file)?))
     }
+
+    /// The offset and length of `range`, which must lie within the map.
+    #[inline]
+    fn within(&self, range: Range<u64>) -> (usize, usize) {
+        assert!(range.start <= range.end && range.end <= self.0.len() as u64, "outside the map");
+        (range.start as usize, (range.end - range.start) as usize)
+    }
 }
 
 impl WritableMap for FileMap {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        assert!(offset + bytes.len() as u64 <= self.0.len() as u64, "write past the end of a map");
+        let (offset, _) = self.within(offset..offset + bytes.len() as u64);
         // SAFETY: the target lies within the map, which `bytes` cannot be part of.
         unsafe {
-            let target = self.0.as_mut_ptr().add(offset as usize);
+            let target = self.0.as_mut_ptr().add(offset);
             std::ptr::copy_nonoverlapping(bytes.as_ptr(), target, bytes.len());
         }
         Ok(())
@@ -116,8 +123,8 @@ impl WritableMap for FileMap {
 
     #[cfg(target_os = "linux")]
     fn release(&self, range: Range<u64>) {
-        let (offset, len) = (range.start as usize, (range.end - range.start) as usize);
-        // SAFETY: in a shared map of a file this only unmaps pages. Their bytes stay in the page
+        let (offset, len) = self.within(range);
+        // SAFETY: within a shared map of a file this only unmaps pages. Their bytes stay in the page
         // cache, dirty or not, and come back on the next access.
         let _ = unsafe {
             self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, len)

@@ -6,6 +6,7 @@ mod dir;
 mod error;
 mod file;
 mod mapping;
+mod names;
 mod os;
 mod real;
 mod sim;
@@ -20,6 +21,7 @@ pub(crate) use dir::Dir;
 pub use error::DiskError;
 pub(crate) use file::{File, MapWriter};
 pub(crate) use mapping::{MAP_WRITE_ALIGNMENT, Mapping};
+pub(crate) use names::{file_name, name_in};
 pub use sim::{DiskCall, DiskFault, DiskOp, SimDisk, StalledSyncs};
 
 use backend::FileSystem;
@@ -129,6 +131,12 @@ impl Disk {
     /// Removes a file, if it exists.
     pub(crate) fn remove_file(&self, path: &Path) -> Result<(), DiskError> {
         unless_missing(self.0.remove_file(path)).map(drop).context("remove", path)
+    }
+
+    /// Removes a file that may be mapped, if it exists. Where a mapped file must have a name, it
+    /// has the name `aside` until it is unmapped.
+    pub(crate) fn remove_mapped_file(&self, path: &Path, aside: &Path) -> Result<(), DiskError> {
+        unless_missing(self.0.remove_mapped_file(path, aside)).map(drop).context("remove", path)
     }
 
     /// Removes a directory that is empty.

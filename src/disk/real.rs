@@ -68,12 +68,16 @@ impl FileSystem for RealDisk {
         fs::remove_file(path)
     }
 
+    fn remove_mapped_file(&self, path: &Path, aside: &Path) -> io::Result<()> {
+        os::remove_mapped_file(path, aside)
+    }
+
     fn remove_dir(&self, dir: &Path) -> io::Result<()> {
         fs::remove_dir(dir)
     }
 
     fn open_dir(&self, dir: &Path) -> io::Result<Arc<dyn OpenDir>> {
-        Ok(Arc::new(RealDir(cfg!(not(windows)).then(|| fs::File::open(dir)).transpose()?)))
+        Ok(Arc::new(os::Dir::open(dir)?))
     }
 
     fn try_lock(&self, path: &Path) -> io::Result<Option<DirLock>> {
@@ -91,12 +95,9 @@ impl FileSystem for RealDisk {
     }
 }
 
-/// Windows cannot open a directory this way, and NTFS journals its entries.
-struct RealDir(Option<fs::File>);
-
-impl OpenDir for RealDir {
+impl OpenDir for os::Dir {
     fn sync(&self) -> io::Result<()> {
-        self.0.as_ref().map_or(Ok(()), fs::File::sync_all)
+        os::Dir::sync(self)
     }
 }
 
@@ -145,8 +146,7 @@ impl OpenFile for RealFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        // This is `fdatasync` on Linux, `F_FULLFSYNC` on macOS and `FlushFileBuffers` on Windows.
-        self.file.sync_data()
+        os::sync(&self.file)
     }
 
     fn data_from(&self, offset: u64) -> io::Result<Option<Range<u64>>> {

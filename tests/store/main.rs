@@ -12,6 +12,7 @@ mod guest;
 mod locks;
 mod occupied;
 mod opening;
+mod platforms;
 mod puts;
 mod reads;
 mod recovery;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::witness::Witness;
 use crate::client::{ClientError, ErrorKind};
-use crate::disk::{DirLock, Disk, DiskError};
+use crate::disk::{DirLock, Disk, DiskError, file_name};
 use crate::format::QueueOffset;
 use crate::protocol::MessageQueue;
 
@@ -47,7 +47,7 @@ impl LocalOffsets {
     pub fn open(disk: Disk, folder: &Path, group: &str) -> Result<Self, ClientError> {
         let folder = disk.resolve(folder)?;
         disk.create_dir_durably(&folder)?;
-        let path = folder.join(format!("{group}.json"));
+        let path = folder.join(format!("{}.json", file_name(group)));
         let Some(_lock) = disk.try_lock(&path.with_extension("lock"))? else {
             let text =
                 format!("another consumer uses {}; give each its own folder", path.display());

@@ -4,23 +4,11 @@ use std::mem;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
+use super::call;
+
 const EXT4: u32 = 0xEF53;
 const XFS: u32 = 0x5846_5342;
 const TMPFS: u32 = 0x0102_1994;
-
-/// Repeats a call that a signal interrupted, and turns -1 into its error.
-fn call<T: PartialEq + From<i8>>(mut system_call: impl FnMut() -> T) -> io::Result<T> {
-    loop {
-        let result = system_call();
-        if result != T::from(-1) {
-            return Ok(result);
-        }
-        let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
-        }
-    }
-}
 
 fn file_system(file: &File) -> io::Result<u32> {
     // SAFETY: `statfs` is plain data, for which zeros are valid.

@@ -1,28 +1,44 @@
 //! The calls that differ between operating systems.
 
-use std::fs::File;
-use std::io;
-
+#[cfg(target_vendor = "apple")]
+mod apple;
 #[cfg(target_os = "linux")]
 mod linux;
-#[cfg(target_os = "linux")]
-pub(super) use linux::{allocate, data_from, overwrites_in_place, try_lock, unlock};
-
 #[cfg(not(target_os = "linux"))]
 mod portable;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::*;
 #[cfg(not(target_os = "linux"))]
-pub(super) use portable::{allocate, data_from, overwrites_in_place, try_lock, unlock};
+pub(super) use portable::*;
+#[cfg(unix)]
+pub(super) use unix::*;
+#[cfg(windows)]
+pub(super) use windows::*;
 
-pub(super) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
-}
+#[cfg(target_vendor = "apple")]
+pub(super) use apple::{allocate, sync};
 
-pub(super) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::write_at(file, bytes, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_write(file, bytes, offset);
+#[cfg(target_os = "openbsd")]
+compile_error!(
+    "pocketmq reads through maps what it writes with `pwrite`, which OpenBSD keeps apart"
+);
+
+/// Repeats a call that a signal interrupted, and turns -1 into its error.
+#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+fn call<T: PartialEq + From<i8>>(mut system_call: impl FnMut() -> T) -> std::io::Result<T> {
+    loop {
+        let result = system_call();
+        if result != T::from(-1) {
+            return Ok(result);
+        }
+        let error = std::io::Error::last_os_error();
+        if error.kind() != std::io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! macOS, the BSDs and Windows: nothing is assumed of the file system.
+//! All systems but Linux: nothing is assumed of the file system.
 
 use std::fs::File;
 use std::io;
@@ -10,16 +10,12 @@ pub fn overwrites_in_place(_: &File) -> io::Result<bool> {
     Ok(false)
 }
 
-/// The caller has checked the free space, which is all that can be done here.
-pub fn allocate(_: &File, _: Range<u64>) -> io::Result<()> {
-    Ok(())
-}
-
 pub fn data_from(file: &File, offset: u64) -> io::Result<Option<Range<u64>>> {
     Ok(Some(offset..file.metadata()?.len()))
 }
 
-/// This is `flock` or `LockFileEx`. On these systems either conflicts with Java's lock.
+/// This is `LockFileEx`, or `flock`, which macOS and the BSDs keep with their record locks. So either
+/// conflicts with Java's lock, and with another descriptor of the same process.
 pub fn try_lock(file: &File) -> io::Result<bool> {
     match FileExt::try_lock_exclusive(file) {
         Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::{ConsumeQueue, Queues};
+use crate::disk::name_in;
 use crate::format::{QueueEntry, QueueOffset};
 use crate::message::Refusal;
 use crate::store::files::{Files, Priority};
@@ -145,11 +146,11 @@ fn create_dirs(files: &Files, queue: &ConsumeQueue, priority: Priority) -> Resul
     if !create(&topic_dir)? {
         // The name is taken: by this topic, or by another spelling where case is folded.
         let entries = dir.disk.list(&dir.queues_dir()).map_err(WriteError::from)?;
-        if entries.iter().all(|entry| entry.name != topic)
-            && let Some(other) =
-                entries.into_iter().find(|entry| entry.name.eq_ignore_ascii_case(topic))
+        let mut names = entries.iter().filter_map(|entry| name_in(&entry.name));
+        if names.clone().all(|name| name != topic)
+            && let Some(other) = names.find(|name| name.eq_ignore_ascii_case(topic))
         {
-            return Err(Refusal::TopicCase { topic: topic.into(), existing: other.name }.into());
+            return Err(Refusal::TopicCase { topic: topic.into(), existing: other.into() }.into());
         }
     }
     create(&queue_dir)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::disk::{Disk, DiskError, File};
+use crate::disk::{Disk, DiskError, File, file_name};
 use crate::format::{Geometry, LogPosition, QueueEntry, QueueOffset};
 use crate::store::{Damage, DamageCause};
 
@@ -92,7 +92,7 @@ impl Directory {
     }
 
     pub fn topic_dir(&self, topic: &str) -> PathBuf {
-        self.queues_dir().join(topic)
+        self.queues_dir().join(&*file_name(topic))
     }
 
     pub fn queue_dir(&self, topic: &str, queue: u32) -> PathBuf {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Directory;
 use super::directory::{INDEX_DIGITS, OFFSET_DIGITS, TEMPORARY_PREFIX};
-use crate::disk::DiskError;
+use crate::disk::{DiskError, name_in};
 use crate::format::{LogPosition, QueueEntry, QueueOffset, topic};
 
 /// The length of each file of one queue, by its first offset.
@@ -33,7 +33,8 @@ impl Listing {
         listing.index =
             listing.entries(dir, &dir.index_dir(), false, |name| number(name, INDEX_DIGITS))?;
 
-        let topic_name = |name: &str| topic::check(name).is_ok().then(|| name.to_owned());
+        let topic_name =
+            |file: &str| name_in(file).filter(|name| topic::check(name).is_ok()).map(String::from);
         for topic in listing.entries(dir, &dir.queues_dir(), true, topic_name)?.into_keys() {
             for queue in
                 listing.entries(dir, &dir.topic_dir(&topic), true, queue_number)?.into_keys()

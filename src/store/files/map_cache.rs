@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 
 use crate::disk::Mapping;
 
-/// A quarter of Linux's default limit for a whole process.
-const MAX_MAPS: usize = 16_384;
+/// A quarter of Linux's default limit for a whole process. With 32 bits, addresses run out first:
+/// this many segments of the default size take 1 GiB.
+const MAX_MAPS: usize = if cfg!(target_pointer_width = "64") { 16_384 } else { 16 };
 
 type Slot = Mutex<Option<Arc<Mapping>>>;
 

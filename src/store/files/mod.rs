@@ -106,7 +106,7 @@ impl Files {
     /// Removes a file for which `reserved` bytes were counted. The next checkpoint makes that
     /// durable, since RocketMQ reads no state file and would believe one that power loss restored.
     pub fn remove(&self, path: &Path, reserved: u64) -> Result<(), DiskError> {
-        self.dir.disk.remove_file(path)?;
+        self.dir.disk.remove_mapped_file(path, &self.temporary())?;
         self.space.release(reserved);
         self.note_entry_changed(path);
         Ok(())

@@ -153,7 +153,7 @@ fn note_earlier_removals(files: &Files, survey: &Survey) -> Result<(), DiskError
     let topics = dir.disk.list(&dir.queues_dir())?.into_iter().filter(|entry| entry.is_dir);
     let queues = survey.listing.queues.keys().map(|(topic, queue)| dir.queue_dir(topic, *queue));
     topics
-        .map(|topic| dir.topic_dir(&topic.name))
+        .map(|topic| dir.queues_dir().join(topic.name))
         .chain(queues)
         .chain([dir.queues_dir(), dir.index_dir()])
         .for_each(|folder| files.note_dir_changed(&folder));

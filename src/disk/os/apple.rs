@@ -1,0 +1,47 @@
+//! macOS and its relatives.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+
+use super::call;
+
+/// `fsync` leaves the data in the drive's cache, so std uses `F_FULLFSYNC`. Network volumes refuse
+/// that, and there `fsync` hands the data to the server.
+pub fn sync(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        // SAFETY: the descriptor is open, and no memory is passed.
+        Err(error) if is_refusal(&error) => {
+            call(|| unsafe { libc::fsync(file.as_raw_fd()) }).map(drop)
+        }
+        result => result,
+    }
+}
+
+/// `F_PREALLOCATE` only adds space at a file's end, and cannot fill a hole. That serves the reserve
+/// file, which would otherwise be sparse and hold nothing back.
+pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
+    let more = range.end.saturating_sub(file.metadata()?.len());
+    if more == 0 {
+        return Ok(());
+    }
+    let mut request = libc::fstore_t {
+        fst_flags: libc::F_ALLOCATEALL,
+        fst_posmode: libc::F_PEOFPOSMODE,
+        fst_offset: 0,
+        fst_length: more as libc::off_t,
+        fst_bytesalloc: 0,
+    };
+    // SAFETY: the descriptor is open, and `request` is writable and of the type that the call takes.
+    match call(|| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_PREALLOCATE, &raw mut request) }) {
+        Err(error) if !is_refusal(&error) => Err(error),
+        // Space past the end would be freed when the file is closed.
+        _ => file.set_len(range.end),
+    }
+}
+
+/// Whether the file system lacks the call, as opposed to having failed at it.
+fn is_refusal(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOTSUP | libc::ENOTTY))
+}

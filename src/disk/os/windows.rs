@@ -1,0 +1,73 @@
+//! Windows. std opens every file so that others may read, write, rename and delete it.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+const DELETE: u32 = 0x0001_0000;
+const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
+const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
+const ERROR_INVALID_FUNCTION: i32 = 1;
+const ERROR_NOT_SUPPORTED: i32 = 50;
+
+/// Moves the file's position too, as `write_at` does. Nothing uses that position.
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    file.seek_read(buffer, offset)
+}
+
+pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+    file.seek_write(bytes, offset)
+}
+
+/// This is `FlushFileBuffers`, which needs a file that is open for writing.
+pub fn sync(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
+/// A file is sparse only if asked to be, so it has space for its whole length.
+pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
+    if range.end > file.metadata()?.len() { file.set_len(range.end) } else { Ok(()) }
+}
+
+/// `DeleteFile` refuses a mapped file. But such a file can be renamed, and marked to go with its
+/// last handle.
+pub fn remove_mapped_file(path: &Path, aside: &Path) -> io::Result<()> {
+    let doom = |path| {
+        OpenOptions::new().access_mode(DELETE).custom_flags(FILE_FLAG_DELETE_ON_CLOSE).open(path)
+    };
+    match fs::rename(path, aside) {
+        Ok(()) => {
+            // What stays aside is cleared away when the store is next opened.
+            let _ = fs::remove_file(aside).or_else(|_| doom(aside).map(drop));
+            Ok(())
+        }
+        Err(_) => fs::remove_file(path).or_else(|_| doom(path).map(drop)),
+    }
+}
+
+/// NTFS flushes a directory that is open for writing. Where that is not to be had, as on a network
+/// share, there is no other way to ask.
+pub struct Dir(Option<File>);
+
+impl Dir {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        match OpenOptions::new().write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path) {
+            Err(error) if is_refusal(&error) => Ok(Self(None)),
+            opened => opened.map(Some).map(Self),
+        }
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        match self.0.as_ref().map_or(Ok(()), sync) {
+            Err(error) if is_refusal(&error) => Ok(()),
+            result => result,
+        }
+    }
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::PermissionDenied
+        || matches!(error.raw_os_error(), Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED))
+}

@@ -121,23 +121,7 @@ fn is_self_contained(record: &Record<&[u8]>) {
 
 /// Every accessor's value, encoded again, gives the bytes that it came from.
 fn can_be_written_again(record: &Record<&[u8]>) {
-    let draft = RecordDraft {
-        topic: record.topic(),
-        queue: record.queue(),
-        queue_offset: record.queue_offset(),
-        position: record.position(),
-        flag: record.flag(),
-        sys_flag: record.sys_flag(),
-        born_time: record.born_time(),
-        born_host: record.born_host(),
-        store_time: record.store_time(),
-        store_host: record.store_host(),
-        reconsume_times: record.reconsume_times(),
-        prepared_position: record.prepared_position(),
-        body: record.body(),
-        properties: record.field(Field::Properties),
-        trailer: false,
-    };
+    let draft = RecordDraft::from(record);
     let mut bytes = Vec::new();
     draft.encode(&mut bytes).expect("what was decoded fits");
     let copy = Record::decode(&bytes, Trailer::Advisory).expect("what was encoded is valid");

@@ -4,7 +4,7 @@ use super::engine::Engine;
 use super::{Cluster, name_server, refusals};
 use crate::protocol::{
     Assignment, AssignmentQuery, Call, MessageModel, MessageQueue, Permission, RequestMode,
-    Response, SendRequest, Status,
+    Response, SendRequest, Status, shares,
 };
 
 impl Cluster {
@@ -42,10 +42,9 @@ fn share(
     index: usize,
     members: usize,
 ) -> Result<Vec<MessageQueue>, Status> {
-    let start = |index: usize| index * (queues.len() / members) + index.min(queues.len() % members);
     match strategy {
-        "AVG" => Ok(queues[start(index)..start(index + 1)].to_vec()),
-        "AVG_BY_CIRCLE" => Ok(queues.iter().skip(index).step_by(members).cloned().collect()),
+        "AVG" => Ok(shares::run(queues, members, index)),
+        "AVG_BY_CIRCLE" => Ok(shares::dealt(queues, members, index)),
         _ => Err(refusals::invalid(format_args!("the broker has no strategy {strategy:?}"))),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 
 use super::session::Connection;
+use super::watchers::{Watcher, Watchers};
 use super::{Broker, Client, Session, name_server};
 use crate::protocol::{Address, Call, Request};
 
@@ -12,13 +13,6 @@ use crate::protocol::{Address, Call, Request};
 pub(crate) trait Interceptor: Send + Sync {
     /// `broker` is empty for a request to the name server.
     fn intercept(&self, broker: &str, request: &Request<'_>, proceed: &dyn Fn() -> Call) -> Call;
-}
-
-/// Hears of changes that clients would otherwise have to poll for.
-pub(crate) trait Watcher: Send + Sync {
-    fn routes_changed(&self);
-
-    fn joined(&self, _broker: &str) {}
 }
 
 /// Clones share it.
@@ -29,7 +23,7 @@ pub(crate) struct Cluster(Arc<Shared>);
 struct Shared {
     /// Ordered by name.
     members: Mutex<Vec<Member>>,
-    watchers: Mutex<Vec<Weak<dyn Watcher>>>,
+    watchers: Watchers,
     interceptor: OnceLock<Arc<dyn Interceptor>>,
 }
 
@@ -43,13 +37,13 @@ impl Cluster {
     pub fn join(&self, broker: Broker) {
         let name = broker.name().to_owned();
         self.remove(&name);
-        broker.engine().watch(Arc::downgrade(&self.0) as Weak<dyn Watcher>);
+        broker.engine().watchers.add(Arc::downgrade(&self.0) as Weak<dyn Watcher>);
         {
             let mut members = self.0.members.lock();
             members.push(Member { broker, connections: Vec::new() });
             members.sort_by(|a, b| a.broker.name().cmp(b.broker.name()));
         }
-        self.0.tell(|watcher| watcher.joined(&name));
+        self.0.watchers.tell(|watcher| watcher.joined(&name));
         self.0.routes_changed();
     }
 
@@ -95,9 +89,7 @@ impl Cluster {
     }
 
     pub fn watch(&self, watcher: Weak<dyn Watcher>) {
-        let mut watchers = self.0.watchers.lock();
-        watchers.retain(|watcher| watcher.strong_count() > 0);
-        watchers.push(watcher);
+        self.0.watchers.add(watcher);
     }
 
     /// Only the first interceptor counts.
@@ -120,15 +112,8 @@ impl Cluster {
     }
 }
 
-impl Shared {
-    fn tell(&self, news: impl Fn(&dyn Watcher)) {
-        let watchers = self.watchers.lock().clone();
-        watchers.iter().filter_map(Weak::upgrade).for_each(|watcher| news(&*watcher));
-    }
-}
-
 impl Watcher for Shared {
     fn routes_changed(&self) {
-        self.tell(|watcher| watcher.routes_changed());
+        self.watchers.tell(|watcher| watcher.routes_changed());
     }
 }

@@ -9,7 +9,8 @@ use super::budget::Allowance;
 use super::members::Members;
 use super::retention::Retention;
 use super::state::{Change, State};
-use super::{BrokerOptions, BrokerReport, CorrectedOffset, Watcher, refusals};
+use super::watchers::Watchers;
+use super::{BrokerOptions, BrokerReport, CorrectedOffset, refusals};
 use crate::format::{IdGenerator, LogPosition, Timestamp, topic};
 use crate::protocol::{Status, TopicConfig};
 use crate::store::{LastStop, MessageStore, WriteError};
@@ -45,7 +46,7 @@ pub(super) struct Engine {
     /// Counts on from the log's end at opening, so that a restart repeats no recent lease's serial.
     pub serials: AtomicU64,
     pub opened_at: Timestamp,
-    watchers: Mutex<Vec<Weak<dyn Watcher>>>,
+    pub watchers: Watchers,
     closed: AtomicBool,
 }
 
@@ -78,7 +79,7 @@ impl Engine {
                 suspects_end: if crashed { end } else { LogPosition(0) },
                 serials: end.0.into(),
                 opened_at: clock.now(),
-                watchers: Mutex::default(),
+                watchers: Watchers::default(),
                 closed: AtomicBool::new(false),
                 clock: clock.clone(),
                 store,
@@ -143,17 +144,10 @@ impl Engine {
         Ok(())
     }
 
-    pub fn watch(&self, watcher: Weak<dyn Watcher>) {
-        let mut watchers = self.watchers.lock();
-        watchers.retain(|watcher| watcher.strong_count() > 0);
-        watchers.push(watcher);
-    }
-
     /// Tells parked polls and clients that a topic has changed.
     pub fn announce_routes(&self) {
         self.reconfigured.notify();
-        let watchers = self.watchers.lock().clone();
-        watchers.iter().filter_map(Weak::upgrade).for_each(|watcher| watcher.routes_changed());
+        self.watchers.tell(|watcher| watcher.routes_changed());
     }
 
     #[inline]

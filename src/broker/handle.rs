@@ -11,6 +11,7 @@ use super::{BrokerOptions, BrokerReport, stats};
 use crate::format::topic;
 use crate::inspect::{self, InspectError, Inspector};
 use crate::protocol::{BrokerStats, Status, TopicConfig};
+use crate::store::files::Directory;
 use crate::store::{MessageStore, OpenError, StoreOptions, WriteError};
 use crate::time::Clock;
 
@@ -25,7 +26,6 @@ pub struct Broker(Arc<Owner>);
 struct Owner {
     engine: Arc<Engine>,
     report: BrokerReport,
-    folder: Folder,
 }
 
 impl Drop for Owner {
@@ -67,7 +67,8 @@ impl Broker {
 
     pub(super) fn open_with(dir: &Path, options: &BrokerOptions) -> Result<Self, BrokerOpenError> {
         options.check()?;
-        let folder = Folder::new(&options.store.disk, dir).map_err(OpenError::from)?;
+        let folder =
+            Folder(Directory::new(options.store.disk.clone(), dir).map_err(OpenError::from)?);
         // Before the store is opened, so that a directory that is refused is left as it was.
         let was_rocketmq = || {
             inspect::open_on(options.store.disk.clone(), dir)
@@ -91,7 +92,7 @@ impl Broker {
         report.imported =
             config.map(|config| engine.import(config, &replayed.committed)).transpose()?;
         engine.start(&mut report).inspect_err(|_| drop(engine.close()))?;
-        Ok(Self(Arc::new(Owner { engine, report, folder })))
+        Ok(Self(Arc::new(Owner { engine, report })))
     }
 
     #[inline]
@@ -150,7 +151,7 @@ impl Broker {
     pub fn hand_over(&self) -> Result<Handover, HandoverError> {
         self.engine().check_open()?;
         self.engine().stop();
-        let exported = self.engine().export(&self.0.folder);
+        let exported = self.engine().export();
         let closed = self.close();
         closed.map(|()| exported)?
     }

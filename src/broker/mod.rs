@@ -26,10 +26,11 @@ mod retention;
 mod session;
 mod state;
 mod stats;
+mod watchers;
 
+pub(crate) use cluster::Cluster;
 #[cfg(feature = "testing")]
 pub(crate) use cluster::Interceptor;
-pub(crate) use cluster::{Cluster, Watcher};
 pub use handle::{Broker, BrokerOpenError};
 pub use handover::{ConfigError, Handover, HandoverError, Import};
 pub use hook::{Appended, BrokerHook, IncomingSend};
@@ -40,3 +41,4 @@ pub use report::{BrokerReport, CorrectedOffset};
 #[cfg(feature = "grpc")]
 pub(crate) use requests::MAX_DELAY;
 pub(crate) use session::{Client, Session};
+pub(crate) use watchers::Watcher;

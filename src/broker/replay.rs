@@ -9,8 +9,8 @@ use super::state::{Change, Half, Ledger, Place, State, VERSION};
 use crate::disk::DiskError;
 use crate::filter::Filter;
 use crate::format::{
-    Geometry, LogPosition, QueueOffset, QueueState, Record, Timestamp, TransactionType, properties,
-    topic,
+    Geometry, LogPosition, QueueOffset, QueueState, Record, Timestamp, Trailer, TransactionType,
+    properties, topic,
 };
 use crate::inspect::{self, Event, InspectError, Inspector, Item};
 use crate::store::commit_log::Scanned;
@@ -80,11 +80,12 @@ fn last_snapshot(log: &impl Log) -> Option<Range<LogPosition>> {
 }
 
 impl Replayed {
-    fn take<B: AsRef<[u8]>>(&mut self, record: &Record<B>) {
+    /// `checked` says how the record was decoded.
+    fn take<B: AsRef<[u8]>>(&mut self, record: &Record<B>, checked: Trailer) {
         self.report.replayed_records += 1;
         let (place, offset) = (Place::from(record), record.queue_offset());
         // RocketMQ copies a message with all its properties, but it writes no trailer of its own.
-        let is_ours = record.check_trailer().is_ok();
+        let is_ours = checked == Trailer::Required || record.check_trailer().is_ok();
         self.has_foreign_records |= !is_ours;
         if !is_ours && record.sys_flag().transaction() == TransactionType::Commit {
             self.committed.push(record.prepared_position());
@@ -165,8 +166,8 @@ impl Log for MessageStore {
     }
 
     fn scan_from(&self, from: LogPosition, replay: &mut Replayed) -> Result<(), DiskError> {
-        self.scan(from, |scanned| match scanned {
-            Scanned::Record(record) => replay.take(&record),
+        self.scan(from, |scanned, own| match scanned {
+            Scanned::Record(record) => replay.take(&record, own.trailer_at(record.position())),
             Scanned::Damage(gap) | Scanned::Tail(gap) => replay.miss(gap.damage),
         })
     }
@@ -208,7 +209,7 @@ impl Log for Inspected<'_> {
     fn scan_from(&self, from: LogPosition, replay: &mut Replayed) -> Result<(), InspectError> {
         for item in self.inspector.scan_from(from) {
             match item? {
-                Item::Record(record) => replay.take(&record),
+                Item::Record(record) => replay.take(&record, Trailer::Advisory),
                 Item::Damage(unreadable) => replay.miss(unreadable.damage),
             }
         }

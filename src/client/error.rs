@@ -94,13 +94,7 @@ impl ClientError {
         self
     }
 
-    /// Says which part of a larger request it is about.
-    pub(crate) fn within(mut self, part: impl fmt::Display) -> Self {
-        self.0.text = format!("{part}: {}", self.0.text);
-        self
-    }
-
-    /// Says what the error is about, for one that no call of the user's returns.
+    /// Says what the error is about, where the call that returns it does not.
     pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
         self.0.text = format!("{subject}: {}", self.0.text);
         self

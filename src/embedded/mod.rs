@@ -116,7 +116,8 @@ impl PocketMq {
     /// # Errors
     /// As [`Inspector::backup`](inspect::Inspector::backup).
     pub fn backup(&self, out: impl AsRef<Path>) -> Pending<'static, CopyReport, InspectError> {
-        let ((disk, dir), out) = (self.store().location(), out.as_ref().to_owned());
+        let dir = self.store().directory();
+        let (disk, dir, out) = (dir.disk.clone(), dir.root.clone(), out.as_ref().to_owned());
         aside(move || inspect::open_on(disk, dir)?.backup(out))
     }
 

@@ -7,8 +7,8 @@ use super::id::encode_host;
 use super::layout::{MAX_SHORT_LEN, MAX_V1_TOPIC_LEN};
 use super::properties::ITEM_END;
 use super::{
-    EncodeError, Field, Layout, LogPosition, MAGIC_V1, MAGIC_V2, QueueOffset, SysFlag, TRAILER_LEN,
-    Timestamp, masked_crc,
+    EncodeError, Field, Layout, LogPosition, MAGIC_V1, MAGIC_V2, QueueOffset, Record, SysFlag,
+    TRAILER_LEN, Timestamp, masked_crc,
 };
 
 /// The fields of a record, ready to be encoded. It checks only what the format cannot hold.
@@ -150,5 +150,28 @@ impl<'a> RecordDraft<'a> {
     #[inline]
     fn needs_separator(&self) -> bool {
         self.properties.last().is_some_and(|&byte| byte != ITEM_END)
+    }
+}
+
+/// The same record again. A trailer that it has stays among the properties as it is.
+impl<'a, B: AsRef<[u8]>> From<&'a Record<B>> for RecordDraft<'a> {
+    fn from(record: &'a Record<B>) -> Self {
+        Self {
+            topic: record.topic(),
+            queue: record.queue(),
+            queue_offset: record.queue_offset(),
+            position: record.position(),
+            flag: record.flag(),
+            sys_flag: record.sys_flag(),
+            born_time: record.born_time(),
+            born_host: record.born_host(),
+            store_time: record.store_time(),
+            store_host: record.store_host(),
+            reconsume_times: record.reconsume_times(),
+            prepared_position: record.prepared_position(),
+            body: record.body(),
+            properties: record.field(Field::Properties),
+            trailer: false,
+        }
     }
 }

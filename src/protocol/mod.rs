@@ -29,6 +29,7 @@ mod request;
 mod response;
 mod route;
 mod send;
+pub(crate) mod shares;
 mod status;
 mod transport;
 #[cfg(feature = "net")]

@@ -8,7 +8,7 @@ use super::commit_log::Scanned;
 use super::hook::Replication;
 use super::{FlushMode, MessageStore, PendingPut, PutError, Receipt, StoreOptions};
 use crate::disk::DiskError;
-use crate::format::{Geometry, LogPosition, QueueEntry, QueueOffset};
+use crate::format::{Geometry, LogPosition, OwnRanges, QueueEntry, QueueOffset};
 use crate::message::Message;
 
 /// Long enough for the next awaited put to take an unawaited one along.
@@ -108,21 +108,23 @@ impl MessageStore {
             .map(|entry| entry.position)
     }
 
-    /// Shows `visit` each record and each damaged stretch, from the record at `from` on.
+    /// Shows `visit` each record and each damaged stretch, from the record at `from` on, with the
+    /// ranges in which a record's trailer has been checked.
     pub(crate) fn scan(
         &self,
         from: LogPosition,
-        mut visit: impl FnMut(Scanned<'_>),
+        mut visit: impl FnMut(Scanned<'_>, &OwnRanges),
     ) -> Result<(), DiskError> {
         let (engine, log) = (self.engine(), self.log_bounds());
         let mut at = from.max(log.start);
         while at < log.end {
             let (mut scanner, end) = (engine.log.scan_segment(at), self.geometry().segment_end(at));
             scanner.rewind_to(at);
+            let own = scanner.own().clone();
             while scanner.position() < end.min(log.end) {
                 match scanner.next()? {
                     Some(Scanned::Tail(_)) | None => break,
-                    Some(scanned) => visit(scanned),
+                    Some(scanned) => visit(scanned, &own),
                 }
             }
             at = engine.segment_after(at)?.max(end);

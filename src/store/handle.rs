@@ -287,9 +287,8 @@ impl MessageStore {
 
     /// The disk and the directory that the store is in.
     #[cfg(feature = "client")]
-    pub(crate) fn location(&self) -> (crate::disk::Disk, std::path::PathBuf) {
-        let dir = &self.engine().files.dir;
-        (dir.disk.clone(), dir.root.clone())
+    pub(crate) fn directory(&self) -> &super::files::Directory {
+        &self.engine().files.dir
     }
 
     /// The store's present figures.

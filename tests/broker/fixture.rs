@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::rig::*;
+use crate::tree::files_under;
 
 fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/broker")
@@ -67,11 +68,6 @@ fn write_anew() -> Rig {
     rig.commit("readers", "orders", 1, 0);
     rig.broker.close().unwrap();
     rig
-}
-
-fn files_under(dir: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 #[test]

@@ -15,3 +15,5 @@ mod rig;
 mod sends;
 mod transactions;
 mod transport;
+#[path = "../common/tree.rs"]
+mod tree;

@@ -5,6 +5,8 @@
 
 mod admin;
 mod consumer;
+#[path = "../common/expect.rs"]
+mod expect;
 mod instance;
 mod requests;
 mod retries;

@@ -64,3 +64,13 @@ fn rare_crashes_keep_every_promise() {
     // A queue's directory removed by recovery, a clean stop, then power loss.
     run(120, |_| false).unwrap();
 }
+
+/// Files so small that a few messages cross every kind of boundary.
+pub fn small_geometry(rng: &mut fastrand::Rng) -> pocketmq::Geometry {
+    pocketmq::Geometry {
+        segment_bytes: rng.u64(600..2000),
+        queue_entries: rng.u32(1..8),
+        index_slots: rng.u32(1..6),
+        index_entries: rng.u32(2..24),
+    }
+}

@@ -14,13 +14,11 @@ use fastrand::Rng;
 use pocketmq::disk::{DiskFault, DiskOp, SimDisk};
 use pocketmq::replication::Follower;
 use pocketmq::store::PutStatus;
-use pocketmq::{
-    FlushMode, Geometry, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp,
-};
+use pocketmq::{FlushMode, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp};
 
 use crate::crash_point::{text, verify};
 use crate::expected::{Checked, Crash, Expected, Promised, QUEUES, SHARED_KEYS, Sent, ensure};
-use crate::harness::setting;
+use crate::harness::{setting, small_geometry};
 use crate::workload::{DIR, Omission};
 
 const OPERATIONS: usize = 16;
@@ -63,12 +61,7 @@ impl Pair {
     /// Returns the number of crash points that were checked.
     fn run(seed: u64, omission: Omission) -> Checked<u64> {
         let mut rng = Rng::with_seed(seed);
-        let geometry = Geometry {
-            segment_bytes: rng.u64(600..2000),
-            queue_entries: rng.u32(1..8),
-            index_slots: rng.u32(1..6),
-            index_entries: rng.u32(2..24),
-        };
+        let geometry = small_geometry(&mut rng);
         let clock = ManualClock::new(Timestamp(1_700_000_000_000));
         let options = StoreOptions::new().geometry(geometry).clock(&clock);
         let mode = if rng.bool() { FlushMode::Sync } else { FlushMode::Async };

@@ -12,12 +12,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use pocketmq::disk::{DiskCall, DiskFault, DiskOp, SimDisk};
 use pocketmq::store::PutError;
-use pocketmq::{
-    FlushMode, Geometry, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp,
-};
+use pocketmq::{FlushMode, LogPosition, ManualClock, MessageStore, StoreOptions, Timestamp};
 
 use crate::crash_point::CrashPoint;
 use crate::expected::{Checked, Crash, Expected, Promised, QUEUES, SHARED_KEYS, Sent, ensure};
+use crate::harness::small_geometry;
 
 pub const DIR: &str = "data/store";
 const OPERATIONS: usize = 30;
@@ -59,12 +58,7 @@ impl Workload {
         if rng.u8(..4) == 0 {
             disk = disk.without_mapped_writes();
         }
-        let geometry = Geometry {
-            segment_bytes: rng.u64(600..2000),
-            queue_entries: rng.u32(1..8),
-            index_slots: rng.u32(1..6),
-            index_entries: rng.u32(2..24),
-        };
+        let geometry = small_geometry(&mut rng);
         let mode = if rng.bool() { FlushMode::Sync } else { FlushMode::Async };
         let clock = ManualClock::new(Timestamp(1_700_000_000_000));
         let options = StoreOptions::new().geometry(geometry).flush_mode(mode).clock(&clock);

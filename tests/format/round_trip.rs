@@ -53,21 +53,10 @@ proptest! {
         draft.encode(&mut bytes)?;
         let record = Record::decode(&bytes[7..], Trailer::Advisory)?;
         let read = RecordDraft {
-            topic: record.topic(),
-            queue: record.queue(),
-            queue_offset: record.queue_offset(),
-            position: record.position(),
-            flag: record.flag(),
             sys_flag: SysFlag(record.sys_flag().0 & !0x30),
-            born_time: record.born_time(),
-            born_host: record.born_host(),
-            store_time: record.store_time(),
-            store_host: record.store_host(),
-            reconsume_times: record.reconsume_times(),
-            prepared_position: record.prepared_position(),
-            body: record.body(),
             properties: &record.field(pocketmq::format::Field::Properties)[..properties.len()],
             trailer: record.check_trailer().is_ok(),
+            ..RecordDraft::from(&record)
         };
         prop_assert_eq!(read, draft);
     }

@@ -7,6 +7,8 @@ mod cancelling;
 mod child;
 mod dead_letters;
 mod delays;
+#[path = "../common/expect.rs"]
+mod expect;
 mod handle;
 mod kills;
 mod leases;

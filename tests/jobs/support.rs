@@ -10,12 +10,12 @@ use pocketmq::disk::SimDisk;
 use pocketmq::testing::TestBroker;
 use pocketmq::{ManualClock, Message, Options, Timestamp};
 
+pub use crate::expect::PATIENCE;
+
 pub const MILLI: Duration = Duration::from_millis(1);
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const DAY: Duration = Duration::from_secs(86_400);
 pub const LEASE: Duration = Duration::from_secs(30);
-/// For what must come soon, however loaded the machine is.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub const TOPIC: &str = "jobs";
 pub const GROUP: &str = "workers";

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "client")]
 mod broker;
+#[path = "../common/expect.rs"]
+mod expect;
 mod foreign;
 mod intake;
 mod local;

@@ -1,7 +1,6 @@
 //! Small stores on simulated disks, and comparing them.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use pocketmq::disk::SimDisk;
 use pocketmq::replication::{Follower, LogIntake};
@@ -10,10 +9,10 @@ use pocketmq::{
     Filter, Geometry, LogPosition, Message, MessageStore, StoreOptions, StoredMessage, inspect,
 };
 
+pub use crate::expect::{PATIENCE, eventually};
+
 pub const DIR: &str = "store";
 pub const SEGMENT: u64 = 4096;
-/// For what is sure to happen.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A disk of its own.
 pub struct Machine {
@@ -121,14 +120,4 @@ pub fn assert_same(leader: &MessageStore, follower: &MessageStore) {
 pub fn catch_up(follower: &Follower, leader: &MessageStore) {
     let arrived = follower.wait_for(leader.stats().log.end).wait(PATIENCE).unwrap();
     assert!(arrived, "{follower:?}");
-}
-
-/// For the few things that announce themselves in no other way.
-#[track_caller]
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < PATIENCE, "it never came true");
-        std::thread::park_timeout(Duration::from_millis(2));
-    }
 }

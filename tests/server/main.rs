@@ -7,6 +7,8 @@ mod addresses;
 mod child;
 mod control;
 mod ctl;
+#[path = "../common/expect.rs"]
+mod expect;
 mod life;
 mod limits;
 mod process;

@@ -16,7 +16,8 @@ use pocketmq::net::Credentials;
 use pocketmq::protocol::{ConsumeFrom, MessageQueue, ResultCode, TopicRoute};
 use pocketmq::{Filter, Message, QueueOffset};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub use crate::expect::PATIENCE;
+
 /// A hold that outlasts any test.
 pub const LONG: Duration = Duration::from_secs(3600);
 

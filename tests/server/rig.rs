@@ -1,13 +1,13 @@
 //! A broker on a simulated disk, and a listener over it.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
 
 use pocketmq::disk::SimDisk;
 use pocketmq::net::{Limits, ListenOptions, Listener};
 use pocketmq::{Broker, BrokerOptions, Loopback, StoreOptions};
 
-use crate::raw::{PATIENCE, Raw};
+pub use crate::expect::eventually;
+use crate::raw::Raw;
 
 pub struct Rig {
     pub listener: Listener,
@@ -49,16 +49,6 @@ impl Rig {
 pub fn broker(name: &str, disk: &SimDisk) -> Broker {
     let options = BrokerOptions::new().name(name).store(StoreOptions::new().disk(disk));
     options.topic("t", 1).topic("quiet", 1).create_topics_on_lookup(true).open(name).unwrap()
-}
-
-/// Waits for what no frame announces.
-#[track_caller]
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it did not come about");
-        std::thread::park_timeout(Duration::from_millis(1));
-    }
 }
 
 /// A self-signed certificate for 127.0.0.1 and its key, in PEM.

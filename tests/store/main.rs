@@ -3,6 +3,8 @@
 mod around_damage;
 mod budget;
 mod clocks;
+#[path = "../common/expect.rs"]
+mod expect;
 #[cfg(feature = "compression")]
 mod fixtures;
 mod flush_async;

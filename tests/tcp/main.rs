@@ -4,6 +4,8 @@
 
 mod broker_requests;
 mod closing;
+#[path = "../common/expect.rs"]
+mod expect;
 mod mock;
 mod reconnects;
 mod replies;

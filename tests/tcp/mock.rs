@@ -17,8 +17,8 @@ use pocketmq::net::Tcp;
 use pocketmq::protocol::{Address, ResultCode, Status, Transport};
 use socket2::{Domain, Socket, Type};
 
-/// For what is bound to happen.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub use crate::expect::PATIENCE;
+
 /// For what is bound not to.
 pub const MOMENT: Duration = Duration::from_millis(20);
 

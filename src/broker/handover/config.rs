@@ -1,16 +1,17 @@
 //! RocketMQ's files in `config/`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use byteorder::{BigEndian, ByteOrder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::disk::{Disk, DiskError};
+use crate::disk::DiskError;
 use crate::format::{QueueOffset, Timestamp, fastjson};
 use crate::protocol::{GroupConfig, TopicConfig};
+use crate::store::files::Directory;
 
 const TOPICS: (&str, &str) = ("topics.json", "topicConfigTable");
 const GROUPS: (&str, &str) = ("subscriptionGroup.json", "subscriptionGroupTable");
@@ -77,27 +78,16 @@ struct Table<T> {
     table: T,
 }
 
-/// A store's directory.
-pub(in crate::broker) struct Folder {
-    disk: Disk,
-    root: PathBuf,
-}
+/// RocketMQ's own files in a store's directory.
+pub(in crate::broker) struct Folder(pub Directory);
 
 impl Folder {
-    pub fn new(disk: &Disk, root: &Path) -> Result<Self, DiskError> {
-        Ok(Self { disk: disk.clone(), root: disk.resolve(root)? })
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
     fn path(&self, name: &str) -> PathBuf {
-        self.root.join("config").join(name)
+        self.0.file("config").join(name)
     }
 
     pub fn has_config(&self) -> bool {
-        self.disk.exists(&self.root.join("config")).unwrap_or(false)
+        self.0.disk.exists(&self.0.file("config")).unwrap_or(false)
     }
 
     pub fn read(&self) -> Result<Config, ConfigError> {
@@ -129,7 +119,7 @@ impl Folder {
     }
 
     fn bytes(&self, name: &str) -> Result<Option<Vec<u8>>, DiskError> {
-        let Some(file) = self.disk.open_existing(&self.path(name))? else { return Ok(None) };
+        let Some(file) = self.0.disk.open_existing(&self.path(name))? else { return Ok(None) };
         file.read_range(0..file.len()?.min(MAX_FILE_BYTES)).map(Some)
     }
 
@@ -153,7 +143,7 @@ impl Folder {
         let trouble = match self.parse::<Table<T>>(name)? {
             Some(Ok(file)) => return Ok(file.table),
             Some(Err(error)) => Some(format!("is damaged ({error})")),
-            None => self.disk.exists(&self.path(name))?.then(|| "is empty".to_owned()),
+            None => self.0.disk.exists(&self.path(name))?.then(|| "is empty".to_owned()),
         };
         let backup = format!("{name}.bak");
         match self.parse::<Table<T>>(&backup)? {
@@ -182,10 +172,10 @@ impl Folder {
         now: Timestamp,
         is_kept: impl Fn(&str) -> bool,
     ) -> Result<(), DiskError> {
-        self.disk.create_dir_durably(&self.root.join("config"))?;
+        self.0.disk.create_dir_durably(&self.0.file("config"))?;
         // First, since a checkpoint without its wheel would lose timers. With none, all are read anew.
-        self.disk.remove_file(&self.path(TIMER_CHECKPOINT))?;
-        self.disk.sync_dir(&self.root.join("config"))?;
+        self.0.disk.remove_file(&self.path(TIMER_CHECKPOINT))?;
+        self.0.disk.sync_dir(&self.0.file("config"))?;
         self.remove_wheel()?;
 
         self.merge(TOPICS, &config.topics, now, is_kept)?;
@@ -202,16 +192,17 @@ impl Folder {
     }
 
     fn remove_wheel(&self) -> Result<(), DiskError> {
-        let log = self.root.join("timerlog");
-        if self.disk.exists(&log)? {
-            self.disk
+        let log = self.0.file("timerlog");
+        if self.0.disk.exists(&log)? {
+            self.0
+                .disk
                 .list(&log)?
                 .iter()
-                .try_for_each(|entry| self.disk.remove_file(&log.join(&entry.name)))?;
-            self.disk.sync_dir(&log)?;
+                .try_for_each(|entry| self.0.disk.remove_file(&log.join(&entry.name)))?;
+            self.0.disk.sync_dir(&log)?;
         }
-        self.disk.remove_file(&self.root.join("timerwheel"))?;
-        self.disk.sync_dir(&self.root)
+        self.0.disk.remove_file(&self.0.file("timerwheel"))?;
+        self.0.disk.sync_dir(&self.0.root)
     }
 
     /// Replaces a table's entries, and keeps the members of each that pocketmq does not know.
@@ -245,7 +236,7 @@ impl Folder {
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), DiskError> {
-        self.disk.replace_file(&self.path(name), bytes)
+        self.0.disk.replace_file(&self.path(name), bytes)
     }
 }
 

@@ -54,7 +54,7 @@ impl From<DiskError> for HandoverError {
 
 impl Engine {
     /// Requests and timed work have stopped.
-    pub(in crate::broker) fn export(&self, folder: &Folder) -> Result<Handover, HandoverError> {
+    pub(in crate::broker) fn export(&self) -> Result<Handover, HandoverError> {
         let state = &mut *self.state.lock();
         self.store.flush()?;
         let is_delayed = |waiter: &Waiter| matches!(waiter, Waiter::Delayed { .. });
@@ -108,10 +108,11 @@ impl Engine {
         }
         self.add_implied(ledger, &mut config);
         let is_rocketmqs = |name: &str| topic::is_system(name) || self.is_built_in(ledger, name);
-        folder.write(&config, now, |name| is_rocketmqs(name) && !name.starts_with('%'))?;
+        Folder(self.store.directory().clone())
+            .write(&config, now, |name| is_rocketmqs(name) && !name.starts_with('%'))?;
 
         Ok(Handover {
-            broker_conf: self.broker_conf(ledger, folder),
+            broker_conf: self.broker_conf(ledger),
             topics: config.topics.len() as u64,
             groups: config.groups.len() as u64,
             delayed: ledger.waiting.delayed.values().map(|own| own.len() as u64).sum(),
@@ -167,12 +168,12 @@ impl Engine {
         config.levels = levels.map(|own| (own.queue + 1, own.offsets.end.0 as i64)).collect();
     }
 
-    fn broker_conf(&self, ledger: &Ledger, folder: &Folder) -> Vec<(&'static str, String)> {
+    fn broker_conf(&self, ledger: &Ledger) -> Vec<(&'static str, String)> {
         let (geometry, log) = (self.store.geometry(), self.store.log_bounds());
         // It rebuilds the key index from only this many segments. The spare ones allow for a roll.
         let segments = (log.end - log.start) / geometry.segment_bytes + 10;
         let mut lines = vec![
-            ("storePathRootDir", folder.root().display().to_string()),
+            ("storePathRootDir", self.store.directory().root.display().to_string()),
             ("mappedFileSizeCommitLog", geometry.segment_bytes.to_string()),
             ("mappedFileSizeConsumeQueue", geometry.queue_file_bytes().to_string()),
             ("maxHashSlotNum", geometry.index_slots.to_string()),

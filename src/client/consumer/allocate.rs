@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::MessageQueue;
+use crate::protocol::{MessageQueue, shares};
 
 /// Decides which queues one member of a group reads.
 ///
@@ -43,12 +43,8 @@ impl AllocateStrategy for Allocate {
         own: usize,
     ) -> Vec<MessageQueue> {
         match *self {
-            Self::Averagely => {
-                let (each, spare) = (queues.len() / members.len(), queues.len() % members.len());
-                let start_of = |member: usize| member * each + member.min(spare);
-                queues[start_of(own)..start_of(own + 1)].to_vec()
-            }
-            Self::ByCircle => queues.iter().skip(own).step_by(members.len()).cloned().collect(),
+            Self::Averagely => shares::run(queues, members.len(), own),
+            Self::ByCircle => shares::dealt(queues, members.len(), own),
             Self::ConsistentHash { virtual_nodes } => {
                 let ring = Ring::new(members, virtual_nodes.max(1));
                 queues.iter().filter(|queue| ring.owner(queue) == Some(own)).cloned().collect()

@@ -67,7 +67,11 @@ macro_rules! shared_settings {
     () => {
         /// Reads the messages of `topic` that pass `filter`. The topic need not exist yet. All
         /// members of a group must have the same subscriptions.
-        pub fn subscribe(mut self, topic: impl Into<String>, filter: $crate::Filter) -> Self {
+        pub fn subscribe(
+            mut self,
+            topic: impl Into<String>,
+            filter: $crate::filter::Filter,
+        ) -> Self {
             self.settings.topics.push((topic.into(), filter));
             self
         }

@@ -23,9 +23,7 @@ impl Sender<'_> {
         for (index, message) in messages.iter_mut().enumerate() {
             (message.queue, message.essential) = (0, false);
             self.check_one(message).map_err(|error| match is_batch {
-                true => {
-                    error.within(format_args!("message {index} of the batch (counting from 0)"))
-                }
+                true => error.about(format_args!("message {index} of the batch (counting from 0)")),
                 false => error,
             })?;
         }

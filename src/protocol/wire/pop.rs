@@ -135,24 +135,8 @@ fn rewrite(
     if let Some(lease) = handle {
         encode_item(POP_CK, &lease.written().to_string(), &mut properties);
     }
-    let draft = RecordDraft {
-        topic: record.topic(),
-        queue: record.queue(),
-        queue_offset: record.queue_offset(),
-        position: record.position(),
-        flag: record.flag(),
-        sys_flag: record.sys_flag(),
-        born_time: record.born_time(),
-        born_host: record.born_host(),
-        store_time: record.store_time(),
-        store_host: record.store_host(),
-        reconsume_times: reconsume_times(leased),
-        prepared_position: record.prepared_position(),
-        body: record.body(),
-        properties: &properties,
-        trailer: false,
-    };
-    draft.encode(out)
+    let reconsume_times = reconsume_times(leased);
+    RecordDraft { reconsume_times, properties: &properties, ..record.into() }.encode(out)
 }
 
 /// Reads the answer of the broker that the request called `broker`.

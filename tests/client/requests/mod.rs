@@ -14,7 +14,7 @@ use pocketmq::internals::*;
 use pocketmq::protocol::*;
 use pocketmq::{Filter, Message, QueueOffset};
 
-use crate::rig::{PATIENCE, Rig, bodies, on_every_backend};
+use crate::rig::{PATIENCE, Rig, bodies, on_every_backend, pull};
 
 /// A bare link to one broker, with a topic of two queues and a group of its own.
 struct Probe<'a> {
@@ -112,16 +112,7 @@ impl<'a> Probe<'a> {
     }
 
     fn pull_at(&self, offset: u64) -> PullRequest {
-        PullRequest {
-            group: self.group.clone(),
-            queue: self.queue(0),
-            offset: QueueOffset(offset),
-            max: 32,
-            commit: None,
-            hold: Duration::ZERO,
-            filter: Some(Filter::ALL),
-            subscription_version: 0,
-        }
+        pull(&self.group, self.queue(0), QueueOffset(offset))
     }
 
     /// Joins the group, both to produce and to consume. Returns the client id too.

@@ -7,7 +7,6 @@ mod script;
 #[cfg(feature = "net")]
 mod served;
 
-use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
@@ -17,7 +16,7 @@ use pocketmq::client::{Client, ClientOptions, Producer};
 use pocketmq::internals::{
     Call, Link, Peer, PeerEvent, PeerRequest, PullRequest, Pulled, Request, Response,
 };
-use pocketmq::protocol::{Address, TopicConfig, Transport};
+use pocketmq::protocol::{Address, MessageQueue, TopicConfig, Transport};
 use pocketmq::store::OpenError;
 use pocketmq::{Broker, BrokerOptions, Filter, ManualClock, QueueOffset, StoredMessage};
 
@@ -26,8 +25,8 @@ pub use script::{Asked, Script, refusal};
 #[cfg(feature = "net")]
 pub use served::Served;
 
-/// For a wait that must succeed. It only turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub use crate::expect::{PATIENCE, assert_says};
+
 pub const SECOND: Duration = Duration::from_secs(1);
 
 /// Makes each named `fn(&Rig)` a test, once for every backend.
@@ -168,16 +167,7 @@ impl Rig {
             let broker = route.brokers.iter().find(|broker| broker.name == span.queue.broker);
             let mut offset = QueueOffset(0);
             while offset < span.bounds.end {
-                let pull = Request::Pull(PullRequest {
-                    group: "rig".into(),
-                    queue: span.queue.clone(),
-                    offset,
-                    max: 32,
-                    commit: None,
-                    hold: Duration::ZERO,
-                    filter: Some(Filter::ALL),
-                    subscription_version: 0,
-                });
+                let pull = Request::Pull(pull("rig", span.queue.clone(), offset));
                 let pulled =
                     Pulled::try_from(self.ask(&broker.unwrap().addresses[&0], &pull)).unwrap();
                 records.extend(pulled.messages.iter().map(StoredMessage::detached));
@@ -249,10 +239,16 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }
 
-#[track_caller]
-pub fn assert_says(text: impl Display, parts: &[&str]) {
-    let text = text.to_string();
-    for part in parts {
-        assert!(text.contains(part), "{text:?} does not say {part:?}");
+/// For whatever lies at `offset` now.
+pub fn pull(group: &str, queue: MessageQueue, offset: QueueOffset) -> PullRequest {
+    PullRequest {
+        group: group.into(),
+        queue,
+        offset,
+        max: 32,
+        commit: None,
+        hold: Duration::ZERO,
+        filter: Some(Filter::ALL),
+        subscription_version: 0,
     }
 }

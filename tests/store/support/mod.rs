@@ -9,7 +9,6 @@ mod rig;
 mod tree;
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -20,9 +19,9 @@ pub use numbered::*;
 pub use probe::{Probe, block_on};
 pub use rig::*;
 
+pub use crate::expect::{PATIENCE, assert_says};
+
 pub const BOTH_MODES: [FlushMode; 2] = [FlushMode::Sync, FlushMode::Async];
-/// For a wait that must succeed. It only turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 /// For a wait that cannot succeed.
 pub const MOMENT: Duration = Duration::from_millis(5);
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -38,14 +37,6 @@ pub fn image_of(dir: &Path) -> Image {
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
-}
-
-#[track_caller]
-pub fn assert_says(text: impl Display, parts: &[&str]) {
-    let text = text.to_string();
-    for part in parts {
-        assert!(text.contains(part), "{text:?} does not say {part:?}");
-    }
 }
 
 /// Shows the value when it does not match.

@@ -66,6 +66,13 @@ fn write_anew() -> Rig {
     }
     rig.ack(&workers(), &rig.pop(&PopRequest { max: 2, ..workers() }).remove(1).lease).unwrap();
     rig.commit("readers", "orders", 1, 0);
+    rig.heartbeat("reader", &[("readers", "orders")]);
+    rig.call::<Vec<(MessageQueue, QueueOffset)>>(Request::ResetOffset {
+        group: "readers".into(),
+        topic: "orders".into(),
+        queue: Some(1),
+        target: ResetTarget::End,
+    });
     rig.broker.close().unwrap();
     rig
 }
@@ -107,6 +114,9 @@ fn it_opens_with_all_its_work() {
         rig.call::<String>(Request::Setting { namespace: "eras".into(), key: "old".into() }),
         "over"
     );
+
+    let told: Pulled = rig.call(Request::Pull(pull("readers", "orders", 1, 0)));
+    assert_eq!(told.status, PullStatus::OffsetMoved);
 
     rig.heartbeat("a", &[]);
     rig.advance(10 * SECOND);

@@ -157,6 +157,38 @@ fn a_reset_by_time_reaches_a_parked_member_and_outlasts_its_old_commit() {
 }
 
 #[test]
+fn a_reset_that_no_member_has_heard_of_outlasts_restarts() {
+    let mut rig = Rig::new();
+    rig.heartbeat("a", &[("readers", "orders")]);
+    let reset = |rig: &Rig, offset| {
+        let (group, topic) = ("readers".into(), "orders".into());
+        let target = ResetTarget::Offset(QueueOffset(offset));
+        rig.call::<Vec<(MessageQueue, QueueOffset)>>(Request::ResetOffset {
+            group,
+            topic,
+            queue: Some(0),
+            target,
+        });
+    };
+    (0..3).for_each(|_| drop(rig.send(Message::new("orders", "x"))));
+    rig.commit("readers", "orders", 0, 3);
+    reset(&rig, 2);
+    rig.cut_power();
+    reset(&rig, 1);
+    rig.cut_power();
+
+    rig.commit("readers", "orders", 0, 3);
+    assert_eq!(rig.committed("readers", "orders", 0), Some(1));
+    let told: Pulled = rig.call(Request::Pull(pull("readers", "orders", 0, 3)));
+    assert_eq!((told.status, told.next_offset.0), (PullStatus::OffsetMoved, 1));
+
+    rig.commit("readers", "orders", 0, 2);
+    rig.reopen();
+    let next: Pulled = rig.call(Request::Pull(pull("readers", "orders", 0, 2)));
+    assert_eq!(next.status, PullStatus::Found);
+}
+
+#[test]
 fn a_deleted_topic_stays_gone_and_comes_back_empty() {
     let mut rig = Rig::new();
     rig.send(Message::new("orders", "old").key("k"));

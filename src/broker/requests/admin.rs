@@ -85,14 +85,16 @@ impl Engine {
         if !state.ledger.groups.contains_key(group) {
             return Err(refusals::no_group(group));
         }
-        let change = |(queue, offset): &(MessageQueue, _)| {
-            Change::Offset(group.into(), topic.into(), queue.queue, *offset)
-        };
-        self.record(&mut state, moves.iter().map(change))?;
-        if let Some(own) = state.ledger.subscriptions.get_mut(group, topic).filter(|_| is_online) {
-            own.resets.extend(moves.iter().map(|(queue, offset)| (queue.queue, *offset)));
-            own.changed.notify();
-        }
+        // Members that had yet to hear of the last reset may not be back since a restart.
+        let own = state.ledger.subscriptions.get(group, topic);
+        let has_members = is_online || own.is_some_and(|own| !own.resets.is_empty());
+        let changes = moves.iter().flat_map(|(queue, offset)| {
+            let reset = has_members.then(|| Change::Reset(group.into(), topic.into(), queue.queue));
+            [Change::Offset(group.into(), topic.into(), queue.queue, *offset)]
+                .into_iter()
+                .chain(reset)
+        });
+        self.record(&mut state, changes)?;
         drop(state);
         // For the members whose caches are full, and that have no pull to be answered.
         self.announce_members(group);

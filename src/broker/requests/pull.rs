@@ -84,7 +84,7 @@ impl Engine {
             let bounds = self.bounds(ledger, topic, queue);
             let own = ledger.subscriptions.get_mut(&request.group, topic);
             let (reset, changed) =
-                own.map(|own| (own.resets.remove(&queue), own.changed.listen())).unzip();
+                own.map(|own| (own.take_reset(queue), own.changed.listen())).unzip();
             (bounds, reset.flatten(), changed)
         };
         let empty = |status, next_offset, bounds: Range<QueueOffset>| Pulled {
@@ -183,7 +183,7 @@ impl Engine {
         let is_saved =
             own.and_then(|own| own.lanes.get(&lane)).is_some_and(|saved| saved.floor == offset);
         // Until a member has heard of a reset, what it commits is from before that.
-        if is_saved || own.is_some_and(|own| own.resets.contains_key(&lane)) {
+        if is_saved || own.is_some_and(|own| own.resets.contains(&lane)) {
             return Ok(false);
         }
         self.record(state, [Change::Offset(group.into(), topic.into(), lane, offset)])

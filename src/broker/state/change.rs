@@ -56,6 +56,9 @@ pub(in crate::broker) enum Change {
     Mode(Group, Topic, RequestMode),
     /// All before this offset is consumed, and nothing after it.
     Offset(Group, Topic, Lane, QueueOffset),
+    /// The lane's offset was reset, and the group's members may not know. The next offset or lease
+    /// in the lane shows that they do.
+    Reset(Group, Topic, Lane),
     /// This many messages from the offset on are consumed.
     Done(Group, Topic, Lane, QueueOffset, u64),
     Lease(Group, Topic, Lane, QueueOffset, Lease),

@@ -58,6 +58,11 @@ impl Ledger {
             Change::Offset(group, topic, lane, offset) => {
                 subscriptions.get_or_add(group, topic).set_offset(lane, bounded(offset));
             }
+            Change::Reset(group, topic, lane) => {
+                let own = subscriptions.get_or_add(group, topic);
+                own.resets.insert(lane);
+                own.changed.notify();
+            }
             Change::Done(group, topic, lane, start, count) => {
                 let end = bounded(QueueOffset(start.0.saturating_add(count)));
                 subscriptions.get_or_add(group, topic).finish(lane, bounded(start)..end);

@@ -62,8 +62,9 @@ pub(in crate::broker) struct Subscription {
     /// The messages whose last lease has ended, and that are still to be made dead letters.
     pub exhausted: BTreeSet<Key>,
     pub line: Line,
-    /// Offsets that were reset, and that no pull has been told of yet.
-    pub resets: BTreeMap<Lane, QueueOffset>,
+    /// Lanes whose offset was reset, which no pull has been told of yet. Telling is not recorded,
+    /// so a restart before the next commit tells again.
+    pub resets: BTreeSet<Lane>,
     /// Wakes parked polls for anything other than a new message.
     pub changed: Signal,
 }
@@ -81,7 +82,7 @@ impl Subscription {
             running: BTreeSet::new(),
             exhausted: BTreeSet::new(),
             line: Line::default(),
-            resets: BTreeMap::new(),
+            resets: BTreeSet::new(),
             changed: Signal::default(),
         }
     }
@@ -95,6 +96,11 @@ impl Subscription {
     pub fn leased_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Key> {
         let lane = [queue, RETRY_LANE].into_iter().find(|&l| self.queue_of(l) == (topic, queue))?;
         self.leases.contains_key(&(lane, offset)).then_some((lane, offset))
+    }
+
+    /// Where a pull must go on, if it is the first to hear of a reset.
+    pub fn take_reset(&mut self, lane: Lane) -> Option<QueueOffset> {
+        self.resets.remove(&lane).then(|| self.next_open(lane, QueueOffset(0)))
     }
 
     /// The first offset from `from` on that is not consumed.
@@ -117,6 +123,7 @@ impl Subscription {
 
     pub(super) fn set_offset(&mut self, lane: Lane, offset: QueueOffset) {
         self.lanes.insert(lane, Progress::at(offset));
+        self.resets.remove(&lane);
         self.forget_leases(lane, QueueOffset(0)..QueueOffset::LIMIT);
         if self.takes_leases {
             self.line = Line::default();
@@ -141,6 +148,7 @@ impl Subscription {
     pub(super) fn set_lease(&mut self, key: Key, lease: Lease) {
         self.forget_leases(key.0, key.1..key.1 + 1);
         self.lanes.entry(key.0).or_default();
+        self.resets.remove(&key.0);
         self.line.withdraw(key);
         self.leases.insert(key, lease);
         self.running.insert((lease.until, key));
@@ -211,6 +219,11 @@ impl Subscription {
         .into_iter()
         .chain(lanes)
         .chain(self.leases.iter().map(|(&key, &lease)| self.lease(key, lease)))
+        .chain(
+            self.resets
+                .iter()
+                .map(|&lane| Change::Reset(self.group.clone(), self.topic.clone(), lane)),
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::engine::Engine;
 use super::handover::{ConfigError, Folder, Handover, HandoverError};
@@ -12,8 +13,13 @@ use crate::format::topic;
 use crate::inspect::{self, InspectError, Inspector};
 use crate::protocol::{BrokerStats, Status, TopicConfig};
 use crate::store::files::Directory;
+use crate::store::survey::current_state;
 use crate::store::{MessageStore, OpenError, StoreOptions, WriteError};
-use crate::time::Clock;
+use crate::time::{Clock, Deadline};
+
+/// Counted, and not timed, so that a process that was suspended does not give up at once.
+const LOCK_RETRIES: u32 = 500;
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// An open broker: topics, groups, offsets, leases, delays and transactions over a
 /// [`MessageStore`]. Clients reach it through a [`crate::Loopback`].
@@ -66,6 +72,32 @@ impl Broker {
     }
 
     pub(super) fn open_with(dir: &Path, options: &BrokerOptions) -> Result<Self, BrokerOpenError> {
+        Self::open_when_free(dir, options, || {
+            let state =
+                Directory::new(options.store.disk.clone(), dir).and_then(|dir| current_state(&dir));
+            state.is_ok_and(|state| state.is_some_and(|state| state.closed))
+        })
+    }
+
+    /// A client's thread may still be reading a closed broker's last answer, which keeps the lock.
+    /// So this waits for a lock whose holder `is_closed`.
+    pub(crate) fn open_when_free(
+        dir: &Path,
+        options: &BrokerOptions,
+        is_closed: impl Fn() -> bool,
+    ) -> Result<Self, BrokerOpenError> {
+        for _ in 0..LOCK_RETRIES {
+            match Self::open_now(dir, options) {
+                Err(BrokerOpenError::Store(OpenError::Locked { .. })) if is_closed() => {
+                    Deadline::after(Some(LOCK_PAUSE)).park();
+                }
+                opened => return opened,
+            }
+        }
+        Self::open_now(dir, options)
+    }
+
+    fn open_now(dir: &Path, options: &BrokerOptions) -> Result<Self, BrokerOpenError> {
         options.check()?;
         let folder =
             Folder(Directory::new(options.store.disk.clone(), dir).map_err(OpenError::from)?);
@@ -156,8 +188,9 @@ impl Broker {
         closed.map(|()| exported)?
     }
 
-    /// Ends parked polls, syncs everything and closes the store, for its clones too. A consumer
-    /// that is still running may keep the directory locked until it has read its last answer.
+    /// Ends parked polls, syncs everything and closes the store, for its clones too. An answer
+    /// that a consumer is still reading keeps the directory locked, and the next open waits up to
+    /// five seconds for that.
     ///
     /// # Errors
     /// If the last writes fail. The next open then recovers as after a crash.

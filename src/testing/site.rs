@@ -1,21 +1,17 @@
 //! One broker's place in a fixture: its disk, and the broker that runs on it now.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
 
 use parking_lot::{Mutex, ReentrantMutex};
 use tempfile::TempDir;
 
 use super::TestError;
-use crate::broker::{Broker, BrokerOpenError, BrokerOptions};
+use crate::broker::{Broker, BrokerOptions};
 use crate::disk::SimDisk;
 use crate::loopback::Loopback;
-use crate::store::{OpenError, StoreOptions};
-use crate::time::Deadline;
-
-const LOCK_WAIT: Duration = Duration::from_secs(30);
+use crate::store::StoreOptions;
 
 pub(super) struct Site {
     pub name: String,
@@ -61,24 +57,12 @@ impl Medium {
             Self::Simulated(disk) => (store.clone().disk(disk), PathBuf::from(name)),
             Self::Folder(folder) => (store.clone(), folder.path().into()),
         };
-        match open_when_free(&options.clone().name(name).store(store), &dir) {
+        // Only the site's last broker can have the lock, though a fault may have spoilt its close.
+        match Broker::open_when_free(&dir, &options.clone().name(name).store(store), || true) {
             Ok(broker) => {
                 Ok(State { broker, medium: self, is_running: true, has_lost_power: Arc::default() })
             }
             Err(cause) => Err(TestError::Open { broker: name.into(), cause }),
-        }
-    }
-}
-
-/// A client's thread may still be reading the last broker's answer, which keeps the lock.
-fn open_when_free(options: &BrokerOptions, dir: &Path) -> Result<Broker, BrokerOpenError> {
-    let deadline = Deadline::after(Some(LOCK_WAIT));
-    loop {
-        match options.open(dir) {
-            Err(BrokerOpenError::Store(OpenError::Locked(_))) if !deadline.has_passed() => {
-                Deadline::after(Some(Duration::from_millis(1))).park();
-            }
-            opened => return opened,
         }
     }
 }

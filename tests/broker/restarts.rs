@@ -1,3 +1,5 @@
+use std::sync::{Arc, Mutex};
+
 use crate::rig::*;
 
 const STATE: &str = "rmq_sys_pocketmq";
@@ -145,4 +147,29 @@ fn a_snapshot_that_was_cut_short_undoes_no_acknowledgement() {
     });
     rig.advance(MINUTE);
     assert_eq!(rig.drain(&workers()), [("slow".into(), 2)]);
+}
+
+#[test]
+fn opening_waits_for_an_answer_of_the_closed_broker_but_not_for_an_open_broker() {
+    let rig = Rig::new();
+    rig.send(Message::new("orders", "x"));
+    let answer: Pulled = rig.call(Request::Pull(pull("readers", "orders", 0, 0)));
+    assert_eq!(answer.messages.len(), 1);
+
+    // Each attempt at the lock syncs the directory's parent. The third lets go of the answer.
+    let reader = Arc::new(Mutex::new((0, Some(answer))));
+    let seen = Arc::clone(&reader);
+    rig.disk.intercept(move |call| {
+        let (attempts, answer) = &mut *seen.lock().unwrap();
+        *attempts += u32::from(call.op == DiskOp::SyncDir && !call.path.starts_with(DIR));
+        answer.take_if(|_| *attempts == 3);
+        None
+    });
+    let refused = rig.options.open(DIR).unwrap_err();
+    assert!(matches!(refused, BrokerOpenError::Store(OpenError::Locked { .. })));
+    assert_eq!(reader.lock().unwrap().0, 1);
+
+    rig.broker.close().unwrap();
+    rig.options.open(DIR).unwrap();
+    assert_eq!(reader.lock().unwrap().0, 3);
 }

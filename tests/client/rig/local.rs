@@ -81,7 +81,7 @@ impl Local {
 fn open(name: &str, disk: &SimDisk, clock: &ManualClock, tune: &Tune) -> Broker {
     let geometry = Geometry::with_segment_bytes(256 << 10);
     let store = StoreOptions::new().disk(disk.clone()).clock(clock).geometry(geometry);
-    super::open_when_free(&tune(BrokerOptions::new().name(name).store(store)))
+    tune(BrokerOptions::new().name(name).store(store)).open("/store").unwrap()
 }
 
 impl Deref for Local {

@@ -11,14 +11,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
-use pocketmq::broker::BrokerOpenError;
 use pocketmq::client::{Client, ClientOptions, Producer};
 use pocketmq::internals::{
     Call, Link, Peer, PeerEvent, PeerRequest, PullRequest, Pulled, Request, Response,
 };
 use pocketmq::protocol::{Address, MessageQueue, TopicConfig, Transport};
-use pocketmq::store::OpenError;
-use pocketmq::{Broker, BrokerOptions, Filter, ManualClock, QueueOffset, StoredMessage};
+use pocketmq::{Filter, ManualClock, QueueOffset, StoredMessage};
 
 pub use local::Local;
 pub use script::{Asked, Script, refusal};
@@ -184,19 +182,6 @@ impl Rig {
         let records = self.wait_for("the messages to be stored", enough);
         assert_eq!(records.len(), count, "{records:#?}");
         records
-    }
-}
-
-/// A consumer's thread may still be reading the last broker's answer, which keeps the lock.
-fn open_when_free(options: &BrokerOptions) -> Broker {
-    let began = Instant::now();
-    loop {
-        match options.open("/store") {
-            Err(BrokerOpenError::Store(OpenError::Locked(_))) if began.elapsed() < PATIENCE => {
-                std::thread::park_timeout(Duration::from_millis(1));
-            }
-            opened => return opened.unwrap(),
-        }
     }
 }
 

@@ -51,7 +51,7 @@ fn open(disk: &SimDisk) -> Broker {
         .delay_levels([BRIEFLY; 18]);
     let checks = BrokerOptions::new().transaction_check_interval(10 * BRIEFLY);
     let checks = checks.transaction_timeout(BRIEFLY).max_transaction_checks(1000);
-    super::open_when_free(&checks.name("a").store(store))
+    checks.name("a").store(store).open("/store").unwrap()
 }
 
 impl Deref for Served {

@@ -137,6 +137,25 @@ fn one_name_server_is_used_until_it_fails_and_then_the_next() {
 }
 
 #[test]
+fn a_sends_timeout_cuts_its_route_look_up_short() {
+    let local = Local::new();
+    let (topic, clock) = (local.topic(1), local.clock.clone());
+    let options = local.options().name_servers("silent:1; silent:2; silent:3");
+    let producer = local.client_with(options).producer("p").timeout(4 * SECOND).start().unwrap();
+    local.script.on(RequestKind::Route, move |asked, _| {
+        let timeout = asked.timeout.unwrap();
+        clock.advance(timeout);
+        Call::ready(Err(CallError::Timeout(timeout)))
+    });
+    local.script.take_all();
+
+    let error = producer.send(Message::new(&topic, "x")).wait().unwrap_err();
+    assert_eq!((error.kind(), error.may_be_stored()), (ErrorKind::Timeout, false));
+    let given = local.script.take(RequestKind::Route).into_iter().map(|asked| asked.timeout);
+    assert_eq!(Vec::from_iter(given), [Some(3 * SECOND), Some(SECOND)]);
+}
+
+#[test]
 fn the_last_route_serves_while_no_name_server_answers() {
     let local = Local::new();
     let topic = local.topic(1);

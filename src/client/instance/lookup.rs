@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -26,16 +27,47 @@ struct Cached {
     epoch: u64,
 }
 
+/// How to wait for a look-up.
+#[derive(Clone, Copy)]
+pub(crate) struct Wait {
+    pub style: Style,
+    /// When it must be over, on the client's clock. Each request has the call timeout besides.
+    pub until: Option<Instant>,
+}
+
+impl From<Style> for Wait {
+    fn from(style: Style) -> Self {
+        Self { style, until: None }
+    }
+}
+
 impl Instance {
     /// Asks the name server in use, or the next that can be reached.
     pub async fn ask_name_server<T: TryFrom<Response, Error = Box<Response>>>(
         &self,
         request: &Request<'_>,
-        style: Style,
+        wait: impl Into<Wait>,
     ) -> Result<T, ClientError> {
         let mut failure = ClientError::new(ErrorKind::NoNameServer, "no name server is given");
+        let Wait { style, until } = wait.into();
         for address in self.name_servers() {
-            match self.call(&address, request, style).await {
+            let left = until.map_or(Duration::MAX, |until| {
+                until.saturating_duration_since(self.clock.instant())
+            });
+            if left.is_zero() {
+                return Err(ClientError::new(
+                    ErrorKind::Timeout,
+                    "the time ran out before a name server answered",
+                ));
+            }
+            self.check_open()?;
+            let timeout = left.min(self.options.call_timeout);
+            match self
+                .caller
+                .call(&address, request, timeout, style)
+                .await
+                .map_err(ClientError::from)
+            {
                 Err(error) if is_out_of_service(&error) => {
                     let mut name_servers = self.directory.name_servers.lock();
                     if name_servers.first() == Some(&address) {
@@ -70,9 +102,13 @@ impl Instance {
     }
 
     /// The name server's present answer, past the cache.
-    pub async fn fetch_route(&self, topic: &str, style: Style) -> Result<TopicRoute, ClientError> {
+    pub async fn fetch_route(
+        &self,
+        topic: &str,
+        wait: impl Into<Wait>,
+    ) -> Result<TopicRoute, ClientError> {
         topic::check(topic)?;
-        let answer = self.ask_name_server(&Request::Route { topic: topic.into() }, style).await;
+        let answer = self.ask_name_server(&Request::Route { topic: topic.into() }, wait).await;
         answer.map_err(|error| match error.code() {
             Some(code @ ResultCode::TOPIC_NOT_EXIST) => {
                 let text = format!("no broker has topic {:?}", self.namespace.strip(topic));
@@ -100,10 +136,14 @@ impl Instance {
     }
 
     /// The route of a topic that exists: from the cache, or else from a name server.
-    pub async fn route(&self, topic: &str, style: Style) -> Result<Arc<Route>, ClientError> {
+    pub async fn route(
+        &self,
+        topic: &str,
+        wait: impl Into<Wait>,
+    ) -> Result<Arc<Route>, ClientError> {
         match self.fresh_route(topic).filter(|route| !route.is_template) {
             Some(route) => Ok(route),
-            None => self.refresh_route(topic, style).await,
+            None => self.refresh_route(topic, wait).await,
         }
     }
 
@@ -111,10 +151,10 @@ impl Instance {
     pub async fn refresh_route(
         &self,
         topic: &str,
-        style: Style,
+        wait: impl Into<Wait>,
     ) -> Result<Arc<Route>, ClientError> {
         let epoch = self.directory.epoch.load(Ordering::SeqCst);
-        match self.fetch_route(topic, style).await {
+        match self.fetch_route(topic, wait).await {
             Ok(data) => Ok(self.keep(topic, Route::new(topic, data, &self.namespace), epoch)),
             Err(error) => {
                 // Where routes are polled, sends need not each wait for a name server that is away.
@@ -135,15 +175,15 @@ impl Instance {
         topic: &str,
         template: &str,
         most_queues: u32,
-        style: Style,
+        wait: impl Into<Wait> + Copy,
     ) -> Result<Arc<Route>, ClientError> {
         let epoch = self.directory.epoch.load(Ordering::SeqCst);
-        let error = match self.refresh_route(topic, style).await {
+        let error = match self.refresh_route(topic, wait).await {
             Ok(route) => return Ok(route),
             Err(error) => error,
         };
         if error.kind() == ErrorKind::NoRoute
-            && let Ok(data) = self.fetch_route(template, style).await
+            && let Ok(data) = self.fetch_route(template, wait).await
         {
             let route = Route::modelled_on(topic, data, most_queues, &self.namespace);
             return Ok(self.keep(topic, route, epoch));
@@ -252,12 +292,12 @@ impl Instance {
         &self,
         broker: &str,
         topic: &str,
-        style: Style,
+        wait: impl Into<Wait> + Copy,
     ) -> Result<Address, ClientError> {
-        if let Some(address) = self.route(topic, style).await?.master(broker) {
+        if let Some(address) = self.route(topic, wait).await?.master(broker) {
             return Ok(address.clone());
         }
-        let route = self.refresh_route(topic, style).await?;
+        let route = self.refresh_route(topic, wait).await?;
         route.master(broker).cloned().or_else(|| self.master(broker)).ok_or_else(|| {
             ClientError::new(ErrorKind::NoRoute, format_args!("broker {broker:?} has no master"))
         })

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 
 use caller::Caller;
 pub(crate) use heartbeat::INNER_PRODUCER;
+pub(crate) use lookup::Wait;
 pub(crate) use roster::{Change, Member, ProducerRole, Registration};
 pub(crate) use route::Route;
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::choice::Choice;
 use super::{SendContext, SendMode, SendResult, Settings, latency};
 use crate::client::hooks::shielded;
-use crate::client::instance::{INNER_PRODUCER, Instance, Route};
+use crate::client::instance::{INNER_PRODUCER, Instance, Route, Wait};
 use crate::client::{ClientError, ErrorKind, MessageQueue, SendStatus};
 use crate::message::Message;
 use crate::protocol::{Address, Request, ResultCode, SendRequest, Sent, Style};
@@ -47,6 +47,11 @@ impl Plan {
         let mode = if style == Style::Blocking { SendMode::Sync } else { SendMode::Async };
         Self { kind, mode, style, timeout }
     }
+
+    /// For a look-up that must end within the timeout, if that counts from some time.
+    fn wait_from(self, began: Option<Instant>) -> Wait {
+        Wait { style: self.style, until: began.and_then(|began| began.checked_add(self.timeout)) }
+    }
 }
 
 impl Instance {
@@ -80,9 +85,10 @@ impl<'s> Sender<'s> {
         plan: Plan,
     ) -> Result<SendResult, ClientError> {
         let began = (plan.timeout != Duration::MAX).then(|| self.instance.clock.instant());
+        let wait = || plan.wait_from(began);
         let (mut route, mut has_waited) = match self.fresh_route(&messages[0].topic) {
             Some(route) => (route, false),
-            None => (Box::pin(self.route(&messages[0].topic, plan.style)).await?, true),
+            None => (Box::pin(self.route(&messages[0].topic, wait())).await?, true),
         };
         let fixed = choice.fixed_queue(&route.writable, messages)?;
         self.finish_messages(messages, plan.kind);
@@ -93,7 +99,7 @@ impl<'s> Sender<'s> {
         let (mut failed, mut may_be_stored) = (None::<Arc<str>>, false);
         for attempt in (0..last_attempt).map(|done| done + 1) {
             if attempt > 1 {
-                route = Box::pin(self.route(&messages[0].topic, plan.style)).await.unwrap_or(route);
+                route = Box::pin(self.route(&messages[0].topic, wait())).await.unwrap_or(route);
             }
             let left = match began {
                 Some(began) if has_waited => plan.timeout.saturating_sub(self.since(began)),
@@ -198,7 +204,8 @@ impl<'s> Sender<'s> {
     ) -> Result<Sent, ClientError> {
         let Self { instance, settings } = self;
         let began = instance.clock.instant();
-        let address = &self.master(&queue.broker, &messages[0].topic, plan.style).await?;
+        let address =
+            &self.master(&queue.broker, &messages[0].topic, plan.wait_from(Some(began))).await?;
         if plan.kind == Kind::Half {
             // If this fails, so will the send, which then gives the reason.
             let _ = crate::time::either(
@@ -284,14 +291,18 @@ impl<'s> Sender<'s> {
     }
 
     /// A route with at least one queue to send to.
-    pub async fn route(self, topic: &str, style: Style) -> Result<Arc<Route>, ClientError> {
+    pub async fn route(
+        self,
+        topic: &str,
+        wait: impl Into<Wait> + Copy,
+    ) -> Result<Arc<Route>, ClientError> {
         if let Some(route) = self.fresh_route(topic) {
             return Ok(route);
         }
         let Settings { template, template_queues, .. } = self.settings;
         let route = self
             .instance
-            .refresh_route_or_template(topic, template, *template_queues, style)
+            .refresh_route_or_template(topic, template, *template_queues, wait)
             .await?;
         if route.writable.is_empty() {
             let topic = self.instance.namespace.strip(topic);
@@ -305,11 +316,11 @@ impl<'s> Sender<'s> {
         self,
         broker: &str,
         topic: &str,
-        style: Style,
+        wait: impl Into<Wait> + Copy,
     ) -> Result<Address, ClientError> {
-        match self.route(topic, style).await.ok().and_then(|route| route.master(broker).cloned()) {
+        match self.route(topic, wait).await.ok().and_then(|route| route.master(broker).cloned()) {
             Some(address) => Ok(address),
-            None => self.instance.find_master(broker, topic, style).await,
+            None => self.instance.find_master(broker, topic, wait).await,
         }
     }
 

@@ -140,7 +140,8 @@ fn one_name_server_is_used_until_it_fails_and_then_the_next() {
 fn a_sends_timeout_cuts_its_route_look_up_short() {
     let local = Local::new();
     let (topic, clock) = (local.topic(1), local.clock.clone());
-    let options = local.options().name_servers("silent:1; silent:2; silent:3");
+    let options =
+        local.options().call_timeout(3 * SECOND).name_servers("silent:1; silent:2; silent:3");
     let producer = local.client_with(options).producer("p").timeout(4 * SECOND).start().unwrap();
     local.script.on(RequestKind::Route, move |asked, _| {
         let timeout = asked.timeout.unwrap();

@@ -1,6 +1,7 @@
 //! What file systems and operating systems do differently, on the real disk.
 
-use pocketmq::{FlushMode, Message, PutError, Refusal, StoreOptions};
+use pocketmq::store::PutError;
+use pocketmq::{FlushMode, Message, Refusal, StoreOptions};
 
 use crate::support::*;
 

@@ -141,7 +141,11 @@ fn mark_as_ours(files: &Files) -> Result<(), DiskError> {
         match dir.disk.open_existing(&dir.file(name))? {
             None => dir.disk.open(&dir.file(name), Access::CreateNew)?.set_len(len as u64)?,
             Some(file) if file.len()? == len as u64 && file.first_nonzero(0)?.is_none() => {}
-            Some(_) => files.replace(name, &vec![0; len])?,
+            Some(file) => {
+                // Windows may refuse to replace a file that is open.
+                drop(file);
+                files.replace(name, &vec![0; len])?;
+            }
         }
     }
     Ok(())

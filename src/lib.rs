@@ -24,6 +24,25 @@
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Conventions
+//!
+//! - **Handles** are `Clone + Send + Sync`, and clones share one thing. What holds a directory is
+//!   opened and closed; what runs in a client is started and shut down. Dropping the last clone
+//!   does the same, but cannot report an error.
+//! - **Settings** are methods on a value. One named `…Options` stands alone, and one named
+//!   `…Builder` comes from the thing that it belongs to.
+//! - **A call that waits** returns a value to `.await` on any executor, or to `.wait()` for. The
+//!   store's own calls, and each `open`, block.
+//! - **Numbers** have types. A [`LogPosition`] counts bytes in the log, a [`QueueOffset`] counts
+//!   messages in a queue, and a `queue` is a queue's number within its topic.
+//! - **An error's** text tells the whole story, causes included, so `source` does not repeat them.
+//!   Programs find the causes in its variants, fields and methods.
+//! - **Other crates** show in signatures only as `bytes` 1, `serde` 1, `serde_json` 1, `arbitrary` 1
+//!   and the `Stream` of `futures-core` 0.3.
+//! - **What this documentation hides** is there for the crate's own tests, and may change.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "arbitrary")]
 pub mod arbitrary;

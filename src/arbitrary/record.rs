@@ -26,7 +26,6 @@ use crate::format::{
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the other fields are those that `Record` describes")]
 pub struct ValidRecord {
     /// The record as it is stored.
     pub bytes: Vec<u8>,
@@ -34,18 +33,31 @@ pub struct ValidRecord {
     pub trailer: Trailer,
     /// In stored order, without the trailer. No name occurs twice.
     pub properties: Vec<(String, String)>,
+    /// The topic's name.
     pub topic: String,
+    /// The queue's number within the topic.
     pub queue: u32,
+    /// The message's place in its queue.
     pub queue_offset: QueueOffset,
+    /// Where the record starts in the log.
     pub position: LogPosition,
+    /// The application's own flag.
     pub flag: i32,
+    /// How the body is compressed, and the message's part in a transaction.
     pub sys_flag: SysFlag,
+    /// When the producer made the message.
     pub born_time: Timestamp,
+    /// The producer's address.
     pub born_host: SocketAddr,
+    /// When the message was stored.
     pub store_time: Timestamp,
+    /// The broker's address.
     pub store_host: SocketAddr,
+    /// How often the message was delivered before.
     pub reconsume_times: i32,
+    /// The position of the half message that this one commits.
     pub prepared_position: LogPosition,
+    /// The payload, as it is stored.
     pub body: Vec<u8>,
 }
 

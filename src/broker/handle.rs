@@ -25,6 +25,19 @@ const LOCK_PAUSE: Duration = Duration::from_millis(10);
 /// [`MessageStore`]. Clients reach it through a [`crate::Loopback`].
 ///
 /// Clones share it, from any thread, and dropping the last one closes it.
+///
+/// ```
+/// use pocketmq::Broker;
+/// use pocketmq::protocol::TopicConfig;
+///
+/// # let dir = tempfile::tempdir()?;
+/// let broker = Broker::open(&dir)?;
+/// broker.create_topic(TopicConfig::new("orders", 4))?;
+/// broker.close()?;
+///
+/// assert_eq!(Broker::open(&dir)?.stats().topics[0].topic, "orders");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Broker(Arc<Owner>);
 

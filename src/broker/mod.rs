@@ -1,9 +1,20 @@
-//! The broker: a state machine over a `MessageStore` and a clock.
+//! A [`Broker`] keeps topics, groups, offsets, leases, delays and transactions over a store. Here are
+//! its hook, its reports and its errors.
 //!
-//! `state` is what it remembers, all of which follows from records in the log. `requests` answers
-//! clients, `due` does timed work, and `retention` frees the log. `Cluster` and `Session` are how
-//! transports reach it.
+//! ```
+//! use pocketmq::broker::{Broker, BrokerOpenError};
+//! use pocketmq::store::OpenError;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let broker = Broker::open(&dir)?;
+//! assert!(!broker.report().needs_attention());
+//! assert!(matches!(Broker::open(&dir), Err(BrokerOpenError::Store(OpenError::Locked(_)))));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+// `state` is what a broker remembers, all of which follows from records in the log. `requests`
+// answers clients, `due` does timed work, and `retention` frees the log. `Cluster` and `Session`
+// are how transports reach it.
 mod assignment;
 mod budget;
 mod cluster;

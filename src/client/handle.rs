@@ -9,6 +9,18 @@ use crate::protocol::Transport;
 
 /// One client instance: its connections, routes and background work. Clones share it, and so do the
 /// producers and consumers that it starts. It shuts down when the last of them is dropped.
+///
+/// ```
+/// use pocketmq::client::{Client, ServiceState};
+/// use pocketmq::{Broker, Loopback};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let client = Client::new(Loopback::new([Broker::open(&dir)?]));
+/// let producer = client.producer("shop").start()?;
+/// client.shutdown();
+/// assert_eq!(producer.state(), ServiceState::Shutdown);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Client(Arc<Owner>);
 

@@ -12,6 +12,19 @@ use crate::protocol::Transport;
 
 /// Hands out one [`Client`] for each client id. Java keeps this table for the whole process; here
 /// it is a value, and clones share it. It keeps no client running.
+///
+/// ```
+/// use pocketmq::client::{ClientManager, ClientOptions, ServiceState};
+/// use pocketmq::{Broker, Loopback};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let manager = ClientManager::new(Loopback::new([Broker::open(&dir)?]));
+/// let options = ClientOptions::new().instance_name("till-3");
+/// let (one, same) = (manager.client(options.clone()), manager.client(options));
+/// one.shutdown();
+/// assert_eq!(same.state(), ServiceState::Shutdown);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct ClientManager {
     transport: Arc<dyn Transport>,

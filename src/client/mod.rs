@@ -3,6 +3,28 @@
 //! A [`Client`] holds the connections and routes, and starts producers and consumers. A call that
 //! can wait returns a value that does nothing until it is awaited, on any executor, or until its
 //! `wait` is called.
+//!
+//! ```
+//! use std::time::Duration;
+//! use pocketmq::client::{Client, ClientError, ConsumeFrom};
+//! use pocketmq::protocol::Transport;
+//! use pocketmq::{BrokerOptions, Filter, Loopback, Message};
+//!
+//! // The same code runs against a cluster, when it is given a `net::Tcp`.
+//! fn round_trip(transport: impl Transport) -> Result<String, ClientError> {
+//!     let client = Client::new(transport);
+//!     client.producer("shop").start()?.send(Message::new("orders", "tea")).wait()?;
+//!
+//!     let audit = client.pull_consumer("audit").consume_from(ConsumeFrom::FirstOffset);
+//!     let audit = audit.subscribe("orders", Filter::ALL).start().wait()?;
+//!     Ok(audit.poll(Duration::from_secs(60)).wait()?[0].text()?.to_owned())
+//! }
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let broker = BrokerOptions::new().topic("orders", 4).open(&dir)?;
+//! assert_eq!(round_trip(Loopback::new([broker]))?, "tea");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod admin;
 mod consumer;

@@ -11,6 +11,17 @@ use crate::protocol::{Address, Fields, Transport};
 use crate::time::Clock;
 
 /// The settings of a [`Client`]. The defaults are those of RocketMQ's Java client.
+///
+/// ```
+/// use pocketmq::client::ClientOptions;
+/// use pocketmq::{Broker, Loopback};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let options = ClientOptions::new().instance_name("till-3").namespace("staging");
+/// let client = options.build(Loopback::new([Broker::open(&dir)?]));
+/// assert_eq!(client.id(), "127.0.0.1@till-3");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct ClientOptions {

@@ -1,5 +1,19 @@
-//! All file access, on the real disk or a simulated one. The only module with `unsafe` code.
-#![allow(unsafe_code)]
+//! Where a store keeps its files: the real disk, or a [`SimDisk`] in memory, which can fill up, fail
+//! and lose power.
+//!
+//! ```
+//! use pocketmq::disk::{DiskFault, DiskOp, SimDisk};
+//! use pocketmq::{Message, StoreOptions};
+//!
+//! let disk = SimDisk::new(7);
+//! let store = StoreOptions::new().disk(&disk).open("store")?;
+//! store.put_message(&Message::new("orders", "safe"))?;
+//!
+//! disk.fail_next(DiskOp::SyncFile, DiskFault::Io);
+//! assert!(store.put_message(&Message::new("orders", "in doubt")).is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![allow(unsafe_code, reason = "all file access is here, and with it all `unsafe`")]
 
 mod backend;
 mod dir;

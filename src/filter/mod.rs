@@ -75,6 +75,9 @@ impl Filter {
     /// assert_eq!(error.to_string(), "SQL92 filter, byte 7: `!=` is written `<>`");
     /// # Ok::<(), pocketmq::FilterError>(())
     /// ```
+    ///
+    /// # Errors
+    /// If the expression is not valid or is over a limit. The error says where.
     pub fn sql(expression: &str) -> Result<Self, FilterError> {
         Ok(Self::compiled(expression, Rule::Sql(sql::parse(expression)?)))
     }

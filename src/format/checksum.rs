@@ -8,7 +8,7 @@ pub const TRAILER_LEN: usize = 20;
 const PREFIX: &[u8; 9] = b"__CRC32#\x01";
 
 /// Whether a record must end in a correct `__CRC32#` trailer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Trailer {
     /// pocketmq wrote the record, so the trailer is there and covers every byte.
     Required,

@@ -13,14 +13,24 @@ pub const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
 /// Why a body could not be decompressed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum DecompressError {
+    /// The system flag says that the body is compressed, but not with a [`Codec`].
     #[error("the system flag {:#X} names no known codec", .0.0)]
     UnknownCodec(SysFlag),
+    /// The body is not what its codec writes.
     #[error("the body is not valid {codec:?} data: {cause}")]
-    Invalid { codec: Codec, cause: io::Error },
+    Invalid {
+        /// The codec that the system flag names.
+        codec: Codec,
+        /// What the decoder said.
+        cause: io::Error,
+    },
+    /// The body expands too far.
     #[error("the body expands beyond the limit of {limit} bytes")]
-    TooLarge { limit: usize },
+    TooLarge {
+        /// The most bytes that were allowed.
+        limit: usize,
+    },
 }
 
 impl Codec {

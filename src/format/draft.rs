@@ -13,21 +13,32 @@ use super::{
 
 /// The fields of a record, ready to be encoded. It checks only what the format cannot hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the fields are those that `Record` describes")]
 pub struct RecordDraft<'a> {
+    /// The topic's name.
     pub topic: &'a str,
+    /// The queue's number within the topic.
     pub queue: u32,
+    /// The message's place in its queue.
     pub queue_offset: QueueOffset,
+    /// Where the record starts in the log.
     pub position: LogPosition,
+    /// The application's own flag.
     pub flag: i32,
     /// The two IPv6 bits are ignored: they follow from the hosts.
     pub sys_flag: SysFlag,
+    /// When the producer made the message.
     pub born_time: Timestamp,
+    /// The producer's address.
     pub born_host: SocketAddr,
+    /// When the message was stored.
     pub store_time: Timestamp,
+    /// The broker's address.
     pub store_host: SocketAddr,
+    /// How often the message was delivered before.
     pub reconsume_times: i32,
+    /// The position of the half message that this one commits.
     pub prepared_position: LogPosition,
+    /// The payload, as it is stored.
     pub body: &'a [u8],
     /// Encoded properties, without a trailer.
     pub properties: &'a [u8],

@@ -3,24 +3,52 @@ use super::{Field, LogPosition};
 /// Why some bytes are not a valid record.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum DecodeError {
+    /// The bytes end before the record does.
     #[error("record needs {needed} bytes, but only {available} are there")]
-    Truncated { needed: usize, available: usize },
+    Truncated {
+        /// The bytes that it takes to read on.
+        needed: usize,
+        /// The bytes that were given.
+        available: usize,
+    },
+    /// The magic number is that of neither version of a record.
     #[error("unknown magic number {0:#010X}")]
     BadMagic(u32),
+    /// This field has a value that no record can have.
     #[error("{0} is out of range")]
     OutOfRange(Field),
+    /// The total size disagrees with the lengths within the record.
     #[error("total size says {declared} bytes, but the fields add up to {measured}")]
-    SizeMismatch { declared: u32, measured: usize },
+    SizeMismatch {
+        /// The total size, in bytes.
+        declared: u32,
+        /// The sum of the fields' lengths.
+        measured: usize,
+    },
+    /// The topic's bytes are not text.
     #[error("topic is not UTF-8")]
     TopicNotUtf8,
+    /// The body or its checksum has changed.
     #[error("body CRC mismatch (stored {stored:#010X}, computed {computed:#010X})")]
-    BodyCrc { stored: u32, computed: u32 },
+    BodyCrc {
+        /// The checksum in the record.
+        stored: u32,
+        /// The checksum of the body as it is.
+        computed: u32,
+    },
+    /// A trailer is required, and there is none.
     #[error("the __CRC32# trailer is missing")]
     TrailerMissing,
+    /// Some byte of the record has changed.
     #[error("record CRC mismatch (stored {stored:#010X}, computed {computed:#010X})")]
-    TrailerCrc { stored: u64, computed: u32 },
+    TrailerCrc {
+        /// The checksum in the trailer.
+        stored: u64,
+        /// The checksum of the record as it is.
+        computed: u32,
+    },
+    /// The record is whole, but was written for this other position.
     #[error("record says that it belongs at position {0}")]
     Misplaced(LogPosition),
 }

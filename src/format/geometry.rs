@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use super::{IndexEntry, IndexHeader, LogPosition, QueueEntry, QueueOffset};
 
 /// The sizes of a store's files. A directory keeps the sizes that it was made with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Geometry {
     /// Bytes in a commit log segment. A record or batch must fit in one.
     pub segment_bytes: u64,

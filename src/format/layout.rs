@@ -19,27 +19,46 @@ pub(super) const MAX_SHORT_LEN: usize = i16::MAX as usize;
 
 /// A field of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "docs/format.md describes each field")]
 pub enum Field {
+    /// The record's length in bytes, this field included.
     TotalSize,
+    /// [`MAGIC_V1`] or [`MAGIC_V2`].
     Magic,
+    /// The body's checksum.
     BodyCrc,
+    /// The queue's number within its topic.
     Queue,
+    /// The application's own flag.
     Flag,
+    /// The message's place in its queue.
     QueueOffset,
+    /// The record's own position in the log.
     Position,
+    /// The bits of [`SysFlag`](super::SysFlag).
     SysFlag,
+    /// When the producer made the message.
     BornTime,
+    /// The producer's address and port.
     BornHost,
+    /// When the message was stored.
     StoreTime,
+    /// The broker's address and port.
     StoreHost,
+    /// How often the message was delivered before.
     ReconsumeTimes,
+    /// The position of the half message that this one commits.
     PreparedPosition,
+    /// The body's length in bytes.
     BodyLength,
+    /// The payload.
     Body,
+    /// The topic's length: one byte in version 1, and two in version 2.
     TopicLength,
+    /// The topic's name.
     Topic,
+    /// The properties' length in bytes.
     PropertiesLength,
+    /// The properties, with the trailer if there is one.
     Properties,
 }
 

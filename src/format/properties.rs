@@ -1,4 +1,16 @@
 //! A record's properties: `name 01 value 02`, repeated, with no escaping.
+//!
+//! ```
+//! use pocketmq::format::properties::{Properties, TAGS, encode_item};
+//!
+//! let mut bytes = Vec::new();
+//! encode_item(TAGS, "paid", &mut bytes);
+//! encode_item("region", "north", &mut bytes);
+//!
+//! let properties = Properties::new(&bytes);
+//! assert_eq!(properties.get(TAGS), Some("paid"));
+//! assert!(properties.user().eq([("region", "north")]));
+//! ```
 
 use std::fmt;
 

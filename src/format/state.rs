@@ -97,12 +97,14 @@ impl OwnRanges {
 /// Why some bytes are not a usable state file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum StateError {
+    /// The file is cut short, or some byte has changed.
     #[error("checksum mismatch")]
     Checksum,
+    /// A later release wrote it, in this version of the format.
     #[error("it has format version {0}; this release reads up to {STATE_VERSION}")]
     Newer(u32),
+    /// The checksum is right, but no store can be in that state.
     #[error("its contents are inconsistent")]
     Inconsistent,
 }

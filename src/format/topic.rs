@@ -1,4 +1,12 @@
 //! The rules for topic names, which are also directory names.
+//!
+//! ```
+//! use pocketmq::format::topic::{self, TopicError};
+//!
+//! assert_eq!(topic::check("orders"), Ok(()));
+//! assert_eq!(topic::check("../orders"), Err(TopicError::BadCharacter('.')));
+//! assert_eq!(topic::dead_letters("billing"), "%DLQ%billing");
+//! ```
 
 /// The longest ordinary topic name, in bytes.
 pub const MAX_LEN: usize = 127;
@@ -30,14 +38,22 @@ pub const LIGHT_QUEUE_PREFIX: &str = "%LMQ%";
 /// Why some text cannot name a topic.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum TopicError {
+    /// The name has no characters.
     #[error("the topic name is empty")]
     Empty,
+    /// The name is over its limit.
     #[error("the topic name has {len} bytes; the limit is {limit}")]
-    TooLong { len: usize, limit: usize },
+    TooLong {
+        /// Its length in bytes.
+        len: usize,
+        /// [`MAX_LEN`], or [`MAX_DERIVED_LEN`] for a retry or dead-letter topic.
+        limit: usize,
+    },
+    /// The name has this character, which is not a letter, a digit or one of `_-%|`.
     #[error("the topic name contains {0:?}; it may have only A-Z, a-z, 0-9, '_', '-', '%' and '|'")]
     BadCharacter(char),
+    /// The name starts with [`LIGHT_QUEUE_PREFIX`].
     #[error("topic names that start with %LMQ% are RocketMQ's light queues, which pocketmq lacks")]
     LightQueue,
 }

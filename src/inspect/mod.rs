@@ -1,5 +1,19 @@
 //! Reading a store's directory without opening it: no lock is taken and no byte is changed, so
 //! this works on a live store, a crashed one, and one that Apache RocketMQ wrote.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! # pocketmq::MessageStore::open(&dir)?.put_message(&pocketmq::Message::new("orders", "tea"))?;
+//! # let out = tempfile::tempdir()?;
+//! let inspector = pocketmq::inspect::open(&dir)?;
+//! let report = inspector.verify()?;
+//! if !report.is_clean() {
+//!     eprintln!("{report}");
+//!     inspector.salvage(&out)?; // a clean store with all that can be read
+//! }
+//! assert_eq!(report.records, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod copy;
 mod error;
@@ -62,7 +76,16 @@ fn survey(dir: Directory) -> Result<Survey, InspectError> {
     if survey.is_new { Err(InspectError::NoStore(asked_for)) } else { Ok(survey) }
 }
 
-/// A read-only view of a store's directory.
+/// A read-only view of a store's directory, from [`open`].
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # pocketmq::MessageStore::open(&dir)?.put_message(&pocketmq::Message::new("orders", "tea"))?;
+/// let stats = pocketmq::inspect::open(&dir)?.stats()?;
+/// let queue = &stats.queues[0];
+/// assert_eq!((&*queue.topic, queue.offsets.end - queue.offsets.start), ("orders", 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Inspector {
     survey: Survey,
 }

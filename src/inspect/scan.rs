@@ -51,6 +51,7 @@ pub(super) fn read_gap(survey: &Survey, gap: &Gap) -> Result<Vec<u8>, DiskError>
 
 /// The items of a log in order, from [`Inspector::scan`]. It ends before a torn tail, and in a live
 /// store with the newest segment that was there when the directory was opened.
+#[must_use = "a scan reads nothing until it is iterated"]
 pub struct Scan<'a> {
     scanner: LogScanner,
     end: LogPosition,
@@ -102,7 +103,6 @@ impl Inspector {
 
 impl<'a> Scan<'a> {
     /// Calls `progress` now and then with the bytes that were passed, and those of all segments.
-    #[must_use]
     pub fn with_progress(self, progress: impl FnMut(u64, u64) + Send + 'a) -> Self {
         Self { progress: Box::new(progress), ..self }
     }

@@ -21,15 +21,22 @@ const ASSIGNED_BY_STORE: [&str; 4] = ["offset", "position", "offset_id", "store_
 /// What a line says of its message. The fields that a store assigns are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each is the JSON field of that name")]
 pub struct Fields<'a> {
+    /// The topic.
     pub topic: Option<String>,
+    /// The queue's number within the topic.
     pub queue: Option<u32>,
+    /// The message's `UNIQ_KEY`.
     pub id: Option<String>,
+    /// What a filter selects it by.
     pub tag: Option<String>,
+    /// What it can be found by.
     pub keys: Vec<String>,
+    /// The user's own properties.
     pub properties: BTreeMap<String, String>,
+    /// When it was made.
     pub born_time: Option<Timestamp>,
+    /// The text of `body`, or the decoded `body_base64`.
     pub body: Cow<'a, [u8]>,
     /// Names that are nothing like a message's fields.
     pub unknown: Vec<String>,

@@ -28,16 +28,20 @@ pub const MAX_LINE_BYTES: usize = 25 << 20;
 /// Why a line gives no message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum LineError {
+    /// The input is in an encoding that cannot be read, or breaks the rules of its own.
     #[error("{0}")]
     Encoding(&'static str),
+    /// The line has more bytes than this limit.
     #[error("the line is longer than the limit of {0} bytes")]
     TooLong(usize),
+    /// The line does not start a JSON object.
     #[error("expected a JSON object, which starts and ends on this line")]
     NotAnObject,
+    /// The object has neither `body` nor `body_base64`.
     #[error("there is no \"body\" or \"body_base64\" field")]
     NoBody,
+    /// The JSON or one of its fields is wrong, as the text says.
     #[error("{0}")]
     Invalid(String),
 }

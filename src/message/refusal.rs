@@ -15,42 +15,75 @@ pub const MAX_BATCH_BYTES: usize = 4 << 20;
 /// What is wrong with a message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum Refusal {
+    /// The topic's name breaks a rule.
     #[error(transparent)]
     Topic(#[from] TopicError),
+    /// The file system would give two topics one directory.
     #[error(
         "topic {topic:?} differs from {existing:?} only by case, and this file system cannot \
          keep them apart"
     )]
-    TopicCase { topic: String, existing: String },
+    TopicCase {
+        /// The message's topic.
+        topic: String,
+        /// The topic that the store has already.
+        existing: String,
+    },
+    /// This queue number is over `i32::MAX`.
     #[error("the queue number is {0}; the limit is {max}", max = i32::MAX)]
     QueueNumber(u32),
+    /// The body has this many bytes, which is over [`MAX_BODY_BYTES`].
     #[error("the body has {0} bytes; the limit is {MAX_BODY_BYTES}")]
     BodyTooLarge(usize),
+    /// The tag, keys, id and properties take this many bytes, which a record cannot hold.
     #[error(
         "the tag, keys, id and properties take {0} bytes; the limit is {max}",
         max = properties::MAX_LEN - TRAILER_LEN
     )]
     PropertiesTooLarge(usize),
+    /// The batch has this many bytes, which is over [`MAX_BATCH_BYTES`]. Split it.
     #[error("the batch has {0} bytes of bodies and properties; the limit is {MAX_BATCH_BYTES}")]
     BatchTooLarge(usize),
+    /// The message or batch does not fit one of this store's segments.
     #[error("this takes {size} bytes in the log; the limit is {limit}, which fills one segment")]
-    LargerThanSegment { size: u64, limit: u64 },
+    LargerThanSegment {
+        /// The bytes that it would take in the log.
+        size: u64,
+        /// The most that a segment has room for.
+        limit: u64,
+    },
+    /// This key has a space, and so would be read back as two.
     #[error("key {0:?} contains a space, which separates keys in RocketMQ's format")]
     KeyWithSpace(String),
+    /// This part of the message has byte 1 or 2.
     #[error("{0} contains byte 0x01 or 0x02, which separate properties in RocketMQ's format")]
     Separator(String),
+    /// This part of the message has no characters.
     #[error("{0} is empty, which RocketMQ's format cannot store")]
     Empty(String),
+    /// The property is not the user's to set.
     #[error("property {name} cannot be set: {why}")]
-    ReservedProperty { name: String, why: &'static str },
+    ReservedProperty {
+        /// The property.
+        name: String,
+        /// The reason, or what to use in its place.
+        why: &'static str,
+    },
+    /// The property `DELAY` has this value, which is no 32-bit number.
     #[error("property DELAY is {0:?}; RocketMQ cuts its log at one that is not a 32-bit number")]
     DelayNotNumeric(String),
+    /// The system flag has [`SysFlag::INNER_BATCH`](crate::format::SysFlag::INNER_BATCH).
     #[error("the system flag marks a batch queue's record, which pocketmq does not support")]
     InnerBatch,
+    /// One message of a batch is refused, and with it all the others.
     #[error("message {index} of the batch (counting from 0): {reason}")]
-    InBatch { index: usize, reason: Box<Refusal> },
+    InBatch {
+        /// Its place in the batch, from 0.
+        index: usize,
+        /// Why it is refused.
+        reason: Box<Refusal>,
+    },
 }
 
 /// Checks a whole put, and returns the number of bytes that it takes in the log.

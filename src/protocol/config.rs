@@ -6,7 +6,7 @@ use std::ops::BitOr;
 use serde::{Deserialize, Serialize};
 
 /// What may be done with a topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Permission(pub u32);
 
 impl Permission {
@@ -157,12 +157,14 @@ const MAX_GROUP_LEN: usize = 120;
 /// Why some text cannot name a group.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum GroupError {
+    /// The name has no characters.
     #[error("the group name is empty")]
     Empty,
+    /// The name has this many bytes, which is over 120.
     #[error("the group name has {0} bytes; the limit is {MAX_GROUP_LEN}")]
     TooLong(usize),
+    /// The name has this character, which is not a letter, a digit or one of `_-%|`.
     #[error("the group name contains {0:?}; it may have only A-Z, a-z, 0-9, '_', '-', '%' and '|'")]
     BadCharacter(char),
 }

@@ -9,7 +9,7 @@ use crate::format::{LogPosition, QueueOffset, Timestamp, properties};
 
 macro_rules! requests {
     ($($(#[$doc:meta])* $name:ident $(($payload:ty))? $({ $($field:ident: $type:ty),* })?,)*) => {
-        /// A request to a name server or broker. Each says which [`Response`](super::Response) it
+        /// A request to a name server or broker. The comment on each says which `Response` it
         /// gets, unless that is `Done`.
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
@@ -18,7 +18,8 @@ macro_rules! requests {
             $($(#[$doc])* $name $(($payload))? $({ $($field: $type),* })?,)*
         }
 
-        /// A [`Request`] without its contents.
+        /// What a request to a name server or broker asks for. Numbers in brackets are its codes in
+        /// the remoting protocol. Its serde form is its name in kebab case.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         #[non_exhaustive]
         #[serde(rename_all = "kebab-case")]
@@ -39,113 +40,146 @@ macro_rules! requests {
 }
 
 requests! {
-    /// (105) `Route`, or `TOPIC_NOT_EXIST`.
+    /// Asks a name server where a topic's queues are (105).
+    // `Route`, or `TOPIC_NOT_EXIST`.
     Route { topic: String },
-    /// (106) `Brokers`.
+    /// Asks a name server for all brokers (106).
+    // `Brokers`.
     ClusterInfo,
-    /// (206) `Names` of all topics.
+    /// Asks a name server for all topics (206).
+    // `Names` of all topics.
     TopicList,
-    /// (100) Stores a name server's setting.
+    /// Stores a name server's setting (100).
     PutSetting { namespace: String, key: String, value: String },
-    /// (101) `Text`, or `QUERY_NOT_FOUND`.
+    /// Reads a name server's setting (101).
+    // `Text`, or `QUERY_NOT_FOUND`.
     Setting { namespace: String, key: String },
-    /// (216) Has a name server forget a topic.
+    /// Has a name server forget a topic (216).
     DeleteRoute { topic: String },
-    /// (28100) pocketmq's own. A command in JSON for a listening test fixture. `Text`, in JSON.
+    /// Steers a listening test fixture, which only pocketmq has (28100).
+    // A command in JSON for a listening test fixture. `Text`, in JSON.
     Control { command: String },
 
-    /// (10, 310, 320) `Sent`.
+    /// Sends a message or a batch (10, 310, 320).
+    // `Sent`.
     Send(SendRequest<'a>),
-    /// (324, 325) Hands a reply to the client that waits for it. `Sent`.
+    /// Hands a reply to the client that waits for it (324, 325).
+    // `Sent`.
     Reply(SendRequest<'a>),
-    /// (37) Commits or rolls back a half message. Repeating it changes nothing.
+    /// Commits or rolls back a half message (37). Repeating it changes nothing.
     EndTransaction(EndTransaction),
-    /// (370) Withdraws a delayed message. `Text`, its id.
+    /// Withdraws a delayed message (370).
+    // `Text`, its id.
     Recall { group: String, topic: String, handle: String },
 
-    /// (34) Joins groups, and says what they read.
+    /// Joins groups, and says what they read (34).
     Heartbeat(Heartbeat),
-    /// (35) Leaves groups.
+    /// Leaves groups (35).
     Unregister { client_id: String, producer_group: Option<String>, consumer_group: Option<String> },
-    /// (38) `Names` of a group's members, or `SYSTEM_ERROR` if it has none.
+    /// Asks for the ids of a group's members (38).
+    // `Names` of a group's members, or `SYSTEM_ERROR` if it has none.
     ConsumerIds { group: String },
-    /// (46) Asks whether the broker can apply a filter.
+    /// Asks whether the broker can apply a filter (46).
     CheckSubscription { client_id: String, group: String, subscription: Subscription },
-    /// (41) `Queues` that the member now holds, for 60 s.
+    /// Locks queues for an orderly consumer (41).
+    // `Queues` that the member now holds, for 60 s.
     LockQueues(QueueLocks),
-    /// (42) Gives up locks.
+    /// Gives up locks (42).
     UnlockQueues(QueueLocks),
 
-    /// (11, 361) `Pulled`.
+    /// Reads a queue from an offset, for a push or pull consumer (11, 361).
+    // `Pulled`.
     Pull(PullRequest),
-    /// (14) `Offset`, or `QUERY_NOT_FOUND`. With `zero_if_young`, a group that has no offset is
-    /// told 0 for a queue whose first message is recent.
+    /// Asks for a group's saved offset in a queue (14).
+    // `Offset`, or `QUERY_NOT_FOUND`. With `zero_if_young`, a group that has no offset is told 0
+    // for a queue whose first message is recent.
     CommittedOffset { group: String, queue: MessageQueue, zero_if_young: bool },
-    /// (15) Saves the next offset to consume.
+    /// Saves the next offset to consume (15).
     CommitOffset { group: String, queue: MessageQueue, offset: QueueOffset },
-    /// (36) Has a message retried, or made a dead letter.
+    /// Has a message retried, or made a dead letter (36).
     SendBack(SendBack),
-    /// (29) `Offset`.
+    /// Asks for a queue's offset at a time (29).
+    // `Offset`.
     SearchOffset { queue: MessageQueue, time: Timestamp, boundary: Boundary },
-    /// (30) `Offset`, one past the newest message.
+    /// Asks for a queue's end (30).
+    // `Offset`, one past the newest message.
     MaxOffset { queue: MessageQueue },
-    /// (31) `Offset` of the oldest kept message.
+    /// Asks for a queue's start (31).
+    // `Offset` of the oldest kept message.
     MinOffset { queue: MessageQueue },
-    /// (32) `Time`, which is -1 for an empty queue.
+    /// Asks when a queue's oldest message was stored (32).
+    // `Time`, which is -1 for an empty queue.
     EarliestStoreTime { queue: MessageQueue },
-    /// (12) `Messages`, or `QUERY_NOT_FOUND`.
+    /// Finds messages by key or id (12).
+    // `Messages`, or `QUERY_NOT_FOUND`.
     QueryByKey(KeySearch),
-    /// (33) `Messages`, of which there is one, or `SYSTEM_ERROR`.
+    /// Finds a message by its position in the log (33).
+    // `Messages`, of which there is one, or `SYSTEM_ERROR`.
     ViewMessage { topic: Option<String>, position: LogPosition },
 
-    /// (200050) `Popped`.
+    /// Leases messages, for a simple consumer (200050).
+    // `Popped`.
     Pop(PopRequest),
-    /// (200051) Acknowledges a leased message. `topic` is the one that was popped.
+    /// Acknowledges a leased message (200051).
+    // `topic` is the one that was popped.
     Ack { group: String, topic: String, lease: LeaseId },
-    /// (200053) `Lease`, the new one.
+    /// Extends a lease, or gives its message back (200053).
+    // `Lease`, the new one.
     ChangeLease(LeaseChange),
-    /// (400) `Assignments`.
+    /// Asks which queues a consumer is to read, and how (400).
+    // `Assignments`.
     Assignment(AssignmentQuery),
-    /// (401) Chooses what `Assignment` answers.
+    /// Chooses what `Assignment` answers (401).
     SetRequestMode { group: String, topic: String, mode: RequestMode },
 
-    /// (17) Creates or changes a topic.
+    /// Creates or changes a topic (17).
     UpdateTopic(TopicConfig),
-    /// (215) Deletes a topic, and gives up its messages.
+    /// Deletes a topic, and gives up its messages (215).
     DeleteTopic { topic: String },
-    /// (351) `Topic`.
+    /// Asks for a topic's settings (351).
+    // `Topic`.
     TopicConfig { topic: String },
-    /// (202) `Spans`.
+    /// Asks for the bounds of a topic's queues (202).
+    // `Spans`.
     TopicSpans { topic: String },
-    /// (300) `Names` of the groups that read a topic.
+    /// Asks which groups read a topic (300).
+    // `Names` of the groups that read a topic.
     TopicReaders { topic: String },
-    /// (200) Creates or changes a group.
+    /// Creates or changes a group (200).
     UpdateGroup(GroupConfig),
-    /// (207) Deletes a group with its offsets, leases, retries and dead letters.
+    /// Deletes a group with its offsets, leases, retries and dead letters (207).
     DeleteGroup { group: String },
-    /// (201) `Groups`.
+    /// Asks for every group's settings (201).
+    // `Groups`.
     GroupList,
-    /// (208) `Progress`.
+    /// Asks how far a group is in each queue (208).
+    // `Progress`.
     GroupProgress { group: String, topic: Option<String> },
-    /// (203) `Connections`, or `CONSUMER_NOT_ONLINE`.
+    /// Asks for a group's members and subscriptions (203).
+    // `Connections`, or `CONSUMER_NOT_ONLINE`.
     GroupConnections { group: String },
-    /// (222) Moves a group in one queue or all. `Offsets`. A member's next pull is told.
+    /// Moves a group in one queue or all (222).
+    // `Offsets`. A member's next pull is told.
     ResetOffset { group: String, topic: String, queue: Option<u32>, target: ResetTarget },
-    /// (28) `Table`.
+    /// Asks for a broker's version and rates (28).
+    // `Table`.
     RuntimeInfo,
-    /// (307) `Text`: a member's own report, in JSON.
+    /// Asks for a member's report on itself (307).
+    // `Text`: a member's own report, in JSON.
     ConsumerReport { group: String, client_id: String },
 
     /// pocketmq's own. Makes a group a reader of a topic, so that its messages are kept, and
     /// creates either if the broker may.
     Subscribe { group: String, topic: String },
-    /// pocketmq's own. `Messages`: the dead letters from a position on, oldest first.
+    /// Lists a group's dead letters, which only pocketmq does.
+    // `Messages`: the dead letters from a position on, oldest first.
     DeadLetters { group: String, topic: String, from: LogPosition, max: u32 },
     /// pocketmq's own. Gives a dead letter to its group again, with no attempt counted.
     Redrive { group: String, topic: String, position: LogPosition, id: Option<String> },
     /// pocketmq's own. Gives up a dead letter for good.
     Discard { group: String, topic: String, position: LogPosition, id: Option<String> },
-    /// pocketmq's own. `Stats`.
+    /// Asks for backlogs, leases and delays, which only pocketmq gives.
+    // `Stats`.
     Stats,
 }
 

@@ -21,6 +21,15 @@ const MAX_WORKERS: usize = 4;
 /// It has threads of its own, so plain and async code alike can start and drop it. Dropping it
 /// gives requests that are under way up to a second for their answers, and returns when its ports,
 /// connections and threads are gone.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// let mq = pocketmq::PocketMq::open(&dir)?;
+/// let listener = mq.listen(pocketmq::net::ListenOptions::new())?;
+/// assert!(listener.name_server().ip().is_loopback());
+/// drop(listener); // which frees its ports
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "dropping a listener stops it"]
 pub struct Listener {
     name_server: SocketAddr,

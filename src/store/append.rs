@@ -51,7 +51,7 @@ impl Receipt {
 }
 
 /// How a successful put ended. The message is stored in each case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PutStatus {
     /// All that was asked for is done.

@@ -20,22 +20,29 @@ pub struct Damage {
 /// What is wrong with some stored bytes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum DamageCause {
+    /// A record fails its checks.
     #[error(transparent)]
     Record(#[from] DecodeError),
+    /// Zeros lie where a record should start.
     #[error("zeros lie where a record should start")]
     Zeros,
+    /// The blank that ends a segment is wrong.
     #[error("the end-of-segment marker is damaged")]
     BadBlank,
+    /// A file that should be there is not.
     #[error("the file is missing")]
     MissingFile,
+    /// The file has only this many bytes.
     #[error("the file is cut short at {0} bytes")]
     ShortFile(u64),
+    /// A queue entry has values that none can have. A rebuild mends it.
     #[error("the queue entry is invalid; the queues can be rebuilt from the log")]
     InvalidEntry,
+    /// An entry leads to this position, which does not hold its message.
     #[error("the entry leads to log position {0}, which does not hold its message")]
     WrongTarget(LogPosition),
+    /// An index entry's link leads nowhere valid. A rebuild mends it.
     #[error("the hash chain is broken; the index can be rebuilt from the log")]
     BrokenChain,
 }

@@ -13,44 +13,80 @@ use crate::message::Refusal;
 /// Why a store could not be opened. A crash or damaged data is no such reason.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum OpenError {
+    /// The directory is open already: in another process, or through a handle or a message that
+    /// this one still holds.
     #[error(
         "{} is locked: another process has it open, or this one still holds the store or a \
          message read from it",
         .0.display()
     )]
     Locked(PathBuf),
+    /// Apache RocketMQ wrote the directory with a feature that pocketmq lacks.
     #[error("the directory uses {feature}, which pocketmq does not support (see {})", .sign.display())]
-    Unsupported { feature: &'static str, sign: PathBuf },
+    Unsupported {
+        /// The feature's name.
+        feature: &'static str,
+        /// The file that shows it.
+        sign: PathBuf,
+    },
+    /// A later release wrote the directory.
     #[error(
         "{} has format version {version}, but this release reads only up to {STATE_VERSION}; \
          use a later release",
         .file.display()
     )]
-    NewerFormat { file: PathBuf, version: u32 },
+    NewerFormat {
+        /// The file that says so.
+        file: PathBuf,
+        /// Its version of the format.
+        version: u32,
+    },
+    /// This directory is a backup or salvage that was interrupted. Delete it, and copy again.
     #[error("{} is a backup or salvage that did not finish; delete it and copy again", .0.display())]
     UnfinishedCopy(PathBuf),
+    /// This path belongs to something else. Choose an empty directory.
     #[error(
         "{} belongs to something other than a store, which a new store here would replace or \
          hide; choose an empty directory",
         .0.display()
     )]
     NotAStore(PathBuf),
+    /// This folder of segments is empty or gone, though the store had messages.
     #[error(
         "the store had messages, but {} has no segment; mount or restore it, or remove the whole \
          store to start over",
         .0.display()
     )]
     LogMissing(PathBuf),
-    #[error("the directory has {existing}, and cannot change to {wanted}")]
-    GeometryConflict { existing: Geometry, wanted: Geometry },
+    /// The directory has other file sizes. Set no [geometry](crate::StoreOptions::geometry), and it
+    /// keeps them.
+    #[error(
+        "the directory has {existing}, and cannot change to {wanted}; ask for no sizes, and it \
+         keeps its own"
+    )]
+    GeometryConflict {
+        /// The directory's sizes.
+        existing: Geometry,
+        /// Those of the options.
+        wanted: Geometry,
+    },
+    /// The file sizes are out of range.
     #[error(transparent)]
     Geometry(#[from] GeometryError),
+    /// [`StoreOptions::max_disk_bytes`](crate::StoreOptions::max_disk_bytes) leaves no room to
+    /// work.
     #[error("max_disk_bytes is {limit}, but these file sizes and policies need at least {needed}")]
-    BudgetTooSmall { limit: u64, needed: u64 },
+    BudgetTooSmall {
+        /// The budget, in bytes.
+        limit: u64,
+        /// The least that would do.
+        needed: u64,
+    },
+    /// The log has a message for which no queue can be made on this file system.
     #[error("the log holds a message that cannot be queued here: {0}")]
     Unqueueable(Refusal),
+    /// A file cannot be read, made or repaired.
     #[error(transparent)]
     Write(#[from] WriteError),
 }
@@ -112,20 +148,33 @@ impl PutError {
 /// Why the store could not write.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum WriteError {
+    /// The volume has no room. Writes resume when it has.
     #[error("the disk is full ({0})")]
     DiskFull(DiskError),
-    #[error("the store is full: it has reached its limit of {limit} bytes")]
-    OverBudget { limit: u64 },
+    /// The store has reached [`StoreOptions::max_disk_bytes`](crate::StoreOptions::max_disk_bytes).
+    /// Writes resume when segments are deleted.
+    #[error(
+        "the store is full: it has reached its limit of {limit} bytes; consume or delete messages, \
+         or raise the limit"
+    )]
+    OverBudget {
+        /// The budget, in bytes.
+        limit: u64,
+    },
+    /// Some other file operation failed. A later write may succeed.
     #[error(transparent)]
     Disk(DiskError),
+    /// No write succeeds until the store is reopened. Reads go on.
     #[error("writes have stopped until the store is reopened, because of this: {0}")]
     Stopped(Failure),
+    /// The disk is too far behind, and did not catch up within the flush timeout.
     #[error("the disk did not finish earlier writes within the flush timeout")]
     TimedOut,
+    /// The store is a follower, and takes only its leader's log.
     #[error("the store is a follower: put to its leader, or close it and open it as a leader")]
     Follower,
+    /// [`MessageStore::close`](crate::MessageStore::close) was called.
     #[error("the store is closed")]
     Closed,
 }

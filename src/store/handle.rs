@@ -20,6 +20,19 @@ use crate::message::Message;
 /// An open store. Clones share it, from any thread, and dropping the last one closes it.
 ///
 /// A topic and its queues come into being with their first message.
+///
+/// ```
+/// use pocketmq::{Filter, Message, MessageStore};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let store = MessageStore::open(&dir)?;
+/// let receipt = store.put_message(&Message::new("orders", "tea").key("order-17"))?;
+///
+/// let got = store.get_message("orders", 0, receipt.queue_offset, 32, &Filter::ALL)?;
+/// assert_eq!(got.messages[0].body(), b"tea");
+/// assert_eq!(store.query_by_key("orders", "order-17").count(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct MessageStore(Arc<Owner>);
 

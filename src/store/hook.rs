@@ -69,7 +69,7 @@ impl<T: ReplicationHook + ?Sized> ReplicationHook for Arc<T> {
 }
 
 /// Whether puts wait for replicas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReplicationMode {
     /// They do not.

@@ -1,9 +1,25 @@
-//! The message store: a commit log, and the queues and index that are derived from it.
+//! A [`MessageStore`] is a commit log, with the queues and the index that are derived from it. Here
+//! is what its calls return: receipts, results, reports and errors.
 //!
-//! `commit_log`, `consume_queue` and `index` each own one kind of file, and know nothing of each
-//! other. `engine` holds them together; `append`, `flush`, `read`, `retention` and `recovery` are
-//! what it does with them.
+//! ```
+//! use pocketmq::store::{GetStatus, LastStop, MessageStore, PutError};
+//! use pocketmq::{Filter, Message, QueueOffset};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let store = MessageStore::open(&dir)?;
+//! assert_eq!(store.recovery_report().last_stop, LastStop::New);
+//!
+//! let error = store.put_message(&Message::new("no spaces", "tea")).unwrap_err();
+//! assert!(matches!(error, PutError::Refused(_)) && !error.may_be_stored());
+//!
+//! let got = store.get_message("orders", 0, QueueOffset(0), 32, &Filter::ALL)?;
+//! assert_eq!(got.status, GetStatus::NoMessageInQueue);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+// `commit_log`, `consume_queue` and `index` each own one kind of file, and know nothing of each
+// other. `engine` holds them together; `append`, `flush`, `read`, `retention` and `recovery` are
+// what it does with them.
 mod append;
 pub(crate) mod commit_log;
 mod consume_queue;

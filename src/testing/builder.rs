@@ -26,6 +26,15 @@ const GEOMETRY: Geometry = Geometry {
 };
 
 /// How to start a [`TestBroker`].
+///
+/// ```
+/// use pocketmq::testing::TestBroker;
+///
+/// let orders = r#"{"topic": "orders", "body": "tea"}"#;
+/// let broker = TestBroker::builder().seed(7).topic("orders", 4).preload(orders).start()?;
+/// assert_eq!(broker.sent("orders").len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct TestBrokerBuilder {

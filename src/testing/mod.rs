@@ -58,6 +58,17 @@ use site::Site;
 /// The production broker and client, on a simulated disk and a manual clock. Clones share it.
 ///
 /// When the last clone is dropped, its brokers and its client stop, and nothing is left behind.
+///
+/// ```
+/// use pocketmq::Message;
+/// use pocketmq::testing::TestBroker;
+///
+/// let broker = TestBroker::start()?;
+/// broker.producer().send(Message::new("orders", "tea")).wait()?;
+/// broker.power_cut_and_restart()?;
+/// broker.assert_sent("orders", |message| *message.body == *b"tea");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct TestBroker(Arc<Fixture>);
 

@@ -11,6 +11,18 @@ use crate::protocol::RequestKind;
 ///
 /// A request goes down the rules in the order in which they were added, until one has a fault
 /// for it.
+///
+/// ```
+/// use pocketmq::Message;
+/// use pocketmq::testing::{Fault, TestBroker};
+///
+/// let broker = TestBroker::start()?;
+/// broker.faults().next_send(Fault::Busy);
+/// let send = || broker.producer().send(Message::new("orders", "tea")).wait();
+/// assert!(send().unwrap_err().is_retryable());
+/// send()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Faults {
     rules: Mutex<Vec<FaultRule>>,

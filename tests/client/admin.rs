@@ -69,6 +69,8 @@ fn a_group_is_moved_and_its_progress_shown(rig: &Rig) {
 
     let moved = admin.reset_offsets(&group, &topic, Seek::End).wait().unwrap();
     assert_eq!(moved, [(queue.clone(), QueueOffset(3))]);
+    let moved = admin.reset_offsets(&group, &topic, Seek::Start).wait().unwrap();
+    assert_eq!(moved, [(queue.clone(), QueueOffset(0))]);
     admin.reset_offset(&group, &queue, Seek::Offset(QueueOffset(1))).wait().unwrap();
     assert_eq!(admin.committed_offset(&group, &queue).wait(), Ok(Some(QueueOffset(1))));
     let progress = admin.progress(&group, &topic).wait().unwrap();

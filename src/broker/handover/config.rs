@@ -27,12 +27,19 @@ const MAX_FILE_BYTES: u64 = 512 << 20;
 /// Why RocketMQ's `config/` folder cannot be taken over.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum ConfigError {
+    /// A file and its backup are both unreadable. Mend or remove it, and open again.
     #[error("{} is damaged, as is the file that it backs up: {cause}; mend or remove it", .file.display())]
-    Damaged { file: PathBuf, cause: String },
+    Damaged {
+        /// The file.
+        file: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// This file shows that the broker had static topics, which pocketmq lacks.
     #[error("the directory uses static topics, which pocketmq does not support (see {})", .0.display())]
     StaticTopics(PathBuf),
+    /// A file cannot be read.
     #[error(transparent)]
     Disk(#[from] DiskError),
 }

@@ -10,6 +10,9 @@ use crate::protocol::{
 
 impl Admin {
     /// Creates a consumer group on every master, or changes it.
+    ///
+    /// # Errors
+    /// If the name breaks a rule.
     pub fn create_group(&self, mut config: GroupConfig) -> Pending<'_, ()> {
         Pending::new(move |style| async move {
             config.name = self.wrap(&config.name);
@@ -19,6 +22,9 @@ impl Admin {
     }
 
     /// Deletes a group with its offsets.
+    ///
+    /// # Errors
+    /// If the name breaks a rule.
     pub fn delete_group(&self, group: &str) -> Pending<'_, ()> {
         let group = self.wrap(group);
         Pending::new(move |style| async move {
@@ -76,6 +82,9 @@ impl Admin {
 
     /// Moves a group in every queue of a topic, back or forward, and returns its new offsets.
     /// Members that are online follow with their next pull.
+    ///
+    /// # Errors
+    /// If an offset lies outside its queue.
     pub fn reset_offsets(
         &self,
         group: &str,
@@ -99,6 +108,9 @@ impl Admin {
     }
 
     /// The same for one queue.
+    ///
+    /// # Errors
+    /// As [`Admin::reset_offsets`].
     pub fn reset_offset(&self, group: &str, queue: &MessageQueue, to: Seek) -> Pending<'_, ()> {
         let (group, queue) = (self.wrap(group), self.instance().namespace.wrap_queue(queue));
         Pending::new(move |style| async move {

@@ -22,8 +22,10 @@ impl Admin {
         topic: &str,
         key: &str,
         times: RangeInclusive<Timestamp>,
-        max: u32,
+        max: usize,
     ) -> Pending<'_, Vec<ReceivedMessage>> {
+        // The request has a signed 32-bit field for it.
+        let max = max.min(i32::MAX as usize) as u32;
         let search =
             KeySearch { topic: self.wrap(topic), key: key.into(), is_id: false, times, max };
         Pending::new(move |style| self.search(search, style))

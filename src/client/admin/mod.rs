@@ -16,6 +16,26 @@ use crate::protocol::{Address, BrokerData, BrokerStats, Request, Response, Style
 ///
 /// A call goes to every master that it concerns, and fails if any of them does; the others have
 /// then done their part, and it is safe to repeat.
+///
+/// Besides what each call says, any can fail with [`ErrorKind::Unreachable`] or
+/// [`ErrorKind::Timeout`], and one about a topic or queue that no broker has with
+/// [`ErrorKind::NoRoute`].
+///
+/// ```
+/// use pocketmq::client::Seek;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// # client.producer("shop").start()?.send(pocketmq::Message::new("orders", "tea")).wait()?;
+/// let admin = client.admin();
+/// admin.create_group(pocketmq::protocol::GroupConfig::new("billing")).wait()?;
+/// admin.reset_offsets("billing", "orders", Seek::Start).wait()?;
+///
+/// let progress = admin.progress("billing", "orders").wait()?;
+/// assert_eq!(progress[0].end - progress[0].committed, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Admin {
     client: Client,

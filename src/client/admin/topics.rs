@@ -11,6 +11,9 @@ const ORDERED_TOPICS: &str = "ORDER_TOPIC_CONFIG";
 impl Admin {
     /// Creates a topic on every master, or changes it. An ordered topic's queues are also listed
     /// with the name servers.
+    ///
+    /// # Errors
+    /// If the name or the queue counts break a rule, or the topic is the system's.
     pub fn create_topic(&self, mut config: TopicConfig) -> Pending<'_, ()> {
         Pending::new(move |style| async move {
             config.name = self.wrap(&config.name);
@@ -34,6 +37,9 @@ impl Admin {
     }
 
     /// Deletes a topic, and gives up its messages.
+    ///
+    /// # Errors
+    /// If the name breaks a rule, or the topic is the system's.
     pub fn delete_topic(&self, topic: &str) -> Pending<'_, ()> {
         let topic = self.wrap(topic);
         Pending::new(move |style| async move {

@@ -17,11 +17,33 @@ const MAX_THREADS: usize = 1000;
 
 /// A member of a group that hands its share of the messages to a listener. Clones share it, and
 /// dropping the last one blocks for a [shutdown](PushConsumer::shutdown).
+///
+/// ```
+/// use pocketmq::Filter;
+/// use pocketmq::client::{ConsumeFrom, ConsumeStatus};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// # client.producer("shop").start()?.send(pocketmq::Message::new("orders", "tea")).wait()?;
+/// let (seen, orders) = std::sync::mpsc::channel();
+/// let builder = client.push_consumer("billing").consume_from(ConsumeFrom::FirstOffset);
+/// let starting = builder.subscribe("orders", Filter::ALL).start(move |messages| {
+///     match seen.send(messages[0].clone()) {
+///         Ok(()) => ConsumeStatus::Success,
+///         Err(_) => ConsumeStatus::ReconsumeLater,
+///     }
+/// });
+/// let consumer = starting.wait()?; // or .await
+/// assert_eq!(orders.recv()?.text()?, "tea");
+/// consumer.shutdown().wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "dropping the consumer shuts it down"]
 pub struct PushConsumer(Arc<Handle>);
 
-/// The settings of a [`PushConsumer`]. They are checked when it starts.
+/// The settings of a [`PushConsumer`], which has an example. They are checked when it starts.
 #[must_use]
 pub struct PushConsumerBuilder {
     client: Client,

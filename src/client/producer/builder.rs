@@ -14,6 +14,19 @@ use crate::protocol::Style;
 use crate::time;
 
 /// The settings of a [`Producer`]. The defaults are those of RocketMQ's Java client.
+///
+/// ```
+/// use std::time::Duration;
+/// use pocketmq::client::ErrorKind;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// let builder = client.producer("shop").timeout(Duration::from_secs(10)).max_message_bytes(4);
+/// let refusal = builder.start()?.send(pocketmq::Message::new("orders", "coffee")).wait().unwrap_err();
+/// assert_eq!(refusal.kind(), ErrorKind::TooLarge);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a producer does nothing until it is started"]
 pub struct ProducerBuilder {
     client: Client,

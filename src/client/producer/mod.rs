@@ -37,6 +37,18 @@ use crate::protocol::Request;
 
 /// Sends messages. [`Client::producer`] starts one; clones share it, and it shuts down when the last
 /// is dropped.
+///
+/// ```
+/// use pocketmq::Message;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// let producer = client.producer("shop").start()?;
+/// let sent = producer.send(Message::new("orders", "tea").key("order-17")).wait()?; // or .await
+/// println!("{} lies at offset {} of {}", sent.id, sent.queue_offset, sent.queue);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Producer(Arc<Shared>);
 
@@ -52,6 +64,11 @@ struct Shared {
 
 impl Producer {
     /// Sends one message, once the returned value is awaited or waited for.
+    ///
+    /// # Errors
+    /// If the message breaks a rule, the topic has no route, or no broker has taken it when the
+    /// attempts or the time are over. [`ClientError::may_be_stored`] says whether sending again
+    /// could make a duplicate.
     #[inline(always)]
     pub fn send<'a>(&'a self, message: Message<'a>) -> Sending<'a> {
         Sending::new(self, Payload::One(message))
@@ -59,6 +76,9 @@ impl Producer {
 
     /// Sends messages in one request, to lie one after another in one queue. They must share a
     /// topic, and none may be delayed. They are not compressed.
+    ///
+    /// # Errors
+    /// As [`Producer::send`], and if the messages cannot share a batch.
     pub fn send_batch<'a>(
         &'a self,
         messages: impl IntoIterator<Item = Message<'a>>,
@@ -67,6 +87,9 @@ impl Producer {
     }
 
     /// The queues that a message for `topic` can go to, in the order that selectors see.
+    ///
+    /// # Errors
+    /// If the topic has no route, or no name server can be reached.
     pub fn queues<'a>(&'a self, topic: &'a str) -> Pending<'a, Vec<MessageQueue>> {
         Pending::new(move |style| async move {
             self.check_running()?;
@@ -77,6 +100,10 @@ impl Producer {
 
     /// Withdraws a delayed message that is not yet due, by its [`SendResult::recall_handle`], and
     /// returns its id.
+    ///
+    /// # Errors
+    /// [`NotWaiting`](super::ErrorKind::NotWaiting) if it has been delivered or recalled already,
+    /// and if the handle is not valid or its broker cannot be reached.
     pub fn recall<'a>(&'a self, topic: &'a str, handle: &'a str) -> Pending<'a, String> {
         Pending::new(move |style| async move {
             self.check_running()?;

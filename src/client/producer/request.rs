@@ -43,6 +43,10 @@ impl Requests {
 
 impl Producer {
     /// Sends a message, and waits up to `timeout` in all for a consumer's [`Producer::reply`].
+    ///
+    /// # Errors
+    /// As [`Producer::send`], and [`Timeout`](crate::client::ErrorKind::Timeout) if no reply comes
+    /// in time.
     pub fn request<'a>(
         &'a self,
         mut message: Message<'a>,

@@ -47,6 +47,10 @@ impl Producer {
     ///
     /// `local` runs on the thread that waits or polls, and only once the half message is safely
     /// stored. For a local transaction that is itself async, use [`Producer::begin_transaction`].
+    ///
+    /// # Errors
+    /// As [`Producer::begin_transaction`], and then `local` has not run. A failure to report the
+    /// outcome is in [`TransactionResult::unconfirmed`].
     pub fn send_in_transaction<'a>(
         &'a self,
         message: Message<'a>,
@@ -66,6 +70,9 @@ impl Producer {
 
     /// Sends a half message, for the caller to commit or roll back. One whose status is not
     /// [`SendStatus::Ok`] is rolled back, and the call fails.
+    ///
+    /// # Errors
+    /// As [`Producer::send`], and if the message is delayed or the broker rejects transactions.
     pub fn begin_transaction<'a>(&'a self, message: Message<'a>) -> Pending<'a, Transaction> {
         Pending::new(move |style| async move {
             let transaction = self.send_half(message, style).await?;

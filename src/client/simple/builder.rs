@@ -11,6 +11,21 @@ use crate::format::topic;
 use crate::protocol::{PopRequest, check_group};
 
 /// How to open a [`SimpleConsumer`].
+///
+/// ```
+/// use std::time::Duration;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// # client.producer("shop").start()?.send(pocketmq::Message::new("orders", "tea")).wait()?;
+/// let builder = client.simple_consumer("kitchen", "orders");
+/// let jobs = builder.lease(Duration::from_secs(300)).max_attempts(1).open()?;
+///
+/// jobs.recv().wait()?.retry_after(Duration::ZERO).wait()?; // which was its last attempt
+/// assert_eq!(jobs.dead_letters(10).wait()?[0].text()?, "tea");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until it is opened"]
 pub struct SimpleConsumerBuilder {
@@ -70,6 +85,9 @@ impl SimpleConsumerBuilder {
     }
 
     /// [`SimpleConsumerBuilder::open`], to be awaited.
+    ///
+    /// # Errors
+    /// As [`SimpleConsumerBuilder::open`].
     pub fn open_async(self) -> Pending<'static, SimpleConsumer> {
         let Self { client, request } = self;
         Pending::new(move |style| async move {

@@ -30,6 +30,22 @@ use source::Source;
 /// Any number of workers can share the topic, whatever its number of queues: through clones of one
 /// consumer, or through consumers of their own. A job is hidden from the rest of the group until
 /// it is settled or its lease ends.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// # client.producer("shop").start()?.send(pocketmq::Message::new("orders", "tea")).wait()?;
+/// let jobs = client.simple_consumer("kitchen", "orders").open()?;
+/// jobs.recv().wait()?.retry_after(Duration::ZERO).wait()?;
+///
+/// let job = jobs.recv().wait()?; // or .await
+/// assert_eq!((job.text()?, job.attempt()), ("tea", 2));
+/// job.ack().wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct SimpleConsumer {
     /// Keeps the client running. Background work holds only `source`.

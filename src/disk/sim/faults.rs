@@ -10,18 +10,26 @@ use super::{Shared, SimDisk};
 /// A kind of call that changes a simulated disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each is the file operation of that name")]
 pub enum DiskOp {
+    /// Making a directory.
     CreateDir,
+    /// Making an empty file.
     CreateFile,
+    /// Growing or cutting a file.
     SetLen,
+    /// Allocating space for part of a file.
     Reserve,
+    /// Writing to a file with a system call.
     Write,
     /// A copy into a map. No fault but [`DiskFault::Ignore`] applies, since it is no system call.
     MappedWrite,
+    /// Making a file's contents durable.
     SyncFile,
+    /// Making a directory's entries durable.
     SyncDir,
+    /// Moving a file. The call's path is the new one.
     Rename,
+    /// Deleting a file or a directory.
     Remove,
 }
 
@@ -40,7 +48,7 @@ pub struct DiskCall<'a> {
 }
 
 /// What goes wrong with one call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DiskFault {
     /// `EIO`. A write may have stored some of its bytes. A sync may drop the data and call it

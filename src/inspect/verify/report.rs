@@ -132,19 +132,23 @@ pub enum FaultKind {
 }
 
 /// A part of a queue or index entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "docs/format.md describes each field")]
 pub enum EntryField {
+    /// The record's position in the log.
     Position,
+    /// The record's size, in a queue entry.
     Size,
+    /// The tag's hash or the due time, in a queue entry.
     TagCode,
+    /// The hash of topic and key, in an index entry.
     KeyHash,
+    /// The store time, in an index entry.
     Time,
 }
 
 /// What can be done about a fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Remedy {
     /// Nothing is lost. Open the store with [`crate::StoreOptions::rebuild`], or delete

@@ -50,7 +50,7 @@ pub enum FrameKind {
 }
 
 /// How a header is written. Every peer reads both, frame by frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
     /// What RocketMQ's clients send by default.
     Json,

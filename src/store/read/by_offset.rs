@@ -28,7 +28,7 @@ pub struct GetResult {
 }
 
 /// The outcome of a get, as RocketMQ names them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GetStatus {
     /// There is at least one message.

@@ -36,7 +36,7 @@ pub struct RecoveryReport {
 }
 
 /// How a directory was left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LastStop {
     /// It held no store.
@@ -54,18 +54,23 @@ pub enum LastStop {
 /// Why the queues and the index could not be trusted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its variant")]
 pub enum RebuildReason {
+    /// Apache RocketMQ used the directory last.
     #[error("Apache RocketMQ used the directory last")]
     RocketMqRan,
+    /// There is no state file to say how far they can be trusted.
     #[error("there is no state file")]
     NoState,
+    /// The state file cannot be read.
     #[error("the state file is damaged: {0}")]
     StateDamaged(StateError),
+    /// This file is missing, or has less than the state file says.
     #[error("{} is missing or behind", .0.display())]
     MissingOrBehind(PathBuf),
+    /// An earlier rebuild did not finish.
     #[error("an earlier rebuild did not finish")]
     Interrupted,
+    /// [`StoreOptions::rebuild`](crate::StoreOptions::rebuild) asked for it.
     #[error("a rebuild was asked for")]
     Requested,
 }

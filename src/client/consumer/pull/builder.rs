@@ -10,7 +10,7 @@ use crate::client::consumer::member::Mode;
 use crate::client::consumer::settings::{Settings, shared_settings};
 use crate::client::{Client, Pending};
 
-/// The settings of a [`PullConsumer`]. They are checked when it starts.
+/// The settings of a [`PullConsumer`], which has an example. They are checked when it starts.
 #[must_use]
 pub struct PullConsumerBuilder {
     client: Client,

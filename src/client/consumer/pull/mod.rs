@@ -25,6 +25,24 @@ use crate::time::either;
 /// A consumer that pulls ahead in the background, and gives out messages when it is polled: Java's
 /// `DefaultLitePullConsumer`. It either subscribes and shares queues with its group, or is assigned
 /// queues. Clones share it, and dropping the last one saves what is committed and leaves the group.
+///
+/// ```
+/// use std::time::Duration;
+/// use pocketmq::Filter;
+/// use pocketmq::client::ConsumeFrom;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let broker = pocketmq::BrokerOptions::new().topic("orders", 1).open(&dir)?;
+/// # let client = pocketmq::client::Client::new(pocketmq::Loopback::new([broker]));
+/// # client.producer("shop").start()?.send(pocketmq::Message::new("orders", "tea")).wait()?;
+/// let builder = client.pull_consumer("audit").consume_from(ConsumeFrom::FirstOffset);
+/// let consumer = builder.subscribe("orders", Filter::ALL).manual_commit().start().wait()?;
+///
+/// let messages = consumer.poll(Duration::from_secs(60)).wait()?;
+/// assert_eq!(messages[0].text()?, "tea");
+/// consumer.commit().wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "dropping the consumer shuts it down"]
 pub struct PullConsumer(Arc<Shared>);

@@ -43,6 +43,7 @@
 //! - **What this documentation hides** is there for the crate's own tests, and may change.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![warn(unnameable_types)]
 
 #[cfg(feature = "arbitrary")]
 pub mod arbitrary;

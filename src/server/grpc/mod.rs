@@ -12,6 +12,10 @@ mod connection;
 mod dispatch;
 mod incoming;
 mod outgoing;
+#[allow(
+    unnameable_types,
+    reason = "prost converts its enums to `i32`, which counts as reaching them"
+)]
 mod proto;
 mod receipt;
 mod renewal;

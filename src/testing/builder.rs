@@ -32,7 +32,7 @@ const GEOMETRY: Geometry = Geometry {
 ///
 /// let orders = r#"{"topic": "orders", "body": "tea"}"#;
 /// let broker = TestBroker::builder().seed(7).topic("orders", 4).preload(orders).start()?;
-/// assert_eq!(broker.sent("orders").len(), 1);
+/// assert_eq!(broker.consumer("kitchen", "orders").open()?.recv().wait()?.text()?, "tea");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]

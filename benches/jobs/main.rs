@@ -1,12 +1,17 @@
 //! What a fixture and a large job queue cost. `docs/performance.md` has the method and the current
 //! figures. Memory is read from Linux's `/proc`.
 
-use std::time::{Duration, Instant};
+#[path = "../common/mod.rs"]
+mod common;
+
+use std::time::Duration;
 use std::{env, fs};
 
 use pocketmq::client::SimpleConsumer;
 use pocketmq::testing::TestBroker;
 use pocketmq::{FlushMode, Message, Options, PocketMq};
+
+use crate::common::pairs::{median, time};
 
 const MIB: f64 = (1 << 20) as f64;
 const BODY: [u8; 128] = [b'x'; 128];
@@ -31,17 +36,6 @@ fn private_bytes() -> f64 {
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-fn seconds(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
 fn fixture() {
     let used = || {
         let broker = TestBroker::builder().topic("jobs", 4).start().unwrap();
@@ -54,10 +48,10 @@ fn fixture() {
     let all: Vec<_> = (0..500).map(|_| used()).collect();
     let each = (private_bytes() - before) / all.len() as f64;
     drop(all);
-    let time = median((0..1000).map(|_| seconds(|| drop(used()))).collect());
+    let seconds = median((0..1000).map(|_| time(|| drop(used())).as_secs_f64()));
     println!(
         "fixture: {:.2} ms to start, pass a message and drop; {:.2} MiB",
-        time * 1e3,
+        seconds * 1e3,
         each / MIB
     );
 }
@@ -101,15 +95,15 @@ fn receive() {
         queues.each_ref().map(|(mq, consumer, _)| {
             send(mq, ROUND);
             let one = |_| consumer.try_recv().unwrap().unwrap().ack().wait().unwrap();
-            seconds(|| (0..ROUND).for_each(one)) / ROUND as f64
+            time(|| (0..ROUND).for_each(one)).as_secs_f64() / ROUND as f64
         })
     };
     let rounds: Vec<_> = (0..41).map(round).collect();
-    let ratio = |index: usize| median(rounds.iter().map(|round| round[index] / round[0]).collect());
+    let ratio = |index: usize| median(rounds.iter().map(|round| round[index] / round[0]));
     println!(
         "receive: {:.1} µs with its ack; {:.2} times that with a backlog of 1,000,000, and {:.2} \
          times with 100,000 in flight",
-        median(rounds.iter().map(|round| round[0]).collect()) * 1e6,
+        median(rounds.iter().map(|round| round[0])) * 1e6,
         ratio(1),
         ratio(2),
     );

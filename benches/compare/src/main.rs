@@ -1,47 +1,116 @@
 //! pocketmq beside other systems. `docs/performance.md` has the method and the current figures.
 
-mod job_queue;
-mod sqlite;
+#[path = "../../common/mod.rs"]
+mod common;
+mod lab;
+mod line;
+mod peers;
+mod rows;
 
-use std::path::Path;
-use std::time::Duration;
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
-const PAIRS: usize = 7;
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, Subcommand};
 
-fn main() {
-    println!("SQLite {}", rusqlite::version());
-    duel(
-        "jobs_16_16",
-        job_queue::JOBS,
-        job_queue::run::<job_queue::Pocket>,
-        job_queue::run::<sqlite::Sqlite>,
-    );
+use crate::common::workload::STAYS_COLD;
+use crate::lab::Lab;
+use crate::line::Line;
+use crate::rows::{ROWS, Row};
+
+/// Runs pocketmq and its peers in turns, on the same work with the same durability.
+///
+/// A ratio above 1 means that pocketmq is ahead. The exit code is 2 if a row could not run or failed
+/// its checks; a missed target does not change it.
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Arguments {
+    /// The rows to run, if not all
+    #[arg(value_name = "ROW", value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
+    rows: Vec<String>,
+    /// Print JSON Lines instead of a table
+    #[arg(long)]
+    json: bool,
+    /// How many rounds each side gets
+    #[arg(long, value_name = "N", default_value = "5")]
+    pairs: NonZeroUsize,
+    /// Do not warm memory before a round
+    #[arg(long)]
+    cold: bool,
+    /// A folder on the disk to measure, with 12 GB free [default: this program's]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
 }
 
-/// Runs the two in turns, since a disk's speed drifts, and prints the medians.
-fn duel(name: &str, count: usize, ours: fn(&Path) -> Duration, peer: fn(&Path) -> Duration) {
+#[derive(Subcommand)]
+enum Command {
+    /// The process that `tenfold` lets die with its store open.
+    #[command(hide = true)]
+    Crash { store: PathBuf },
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = match &arguments.command {
+        Some(Command::Crash { store }) => rows::tenfold::crash(store),
+        None => compare(&arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("compare: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn compare(arguments: &Arguments) -> Result<()> {
+    ensure!(!cfg!(debug_assertions), "this is a debug build: run it with --release");
+    STAYS_COLD.store(arguments.cold, Relaxed);
     // Beside the binary, because the system's temporary folder may be in memory.
-    let folder = std::env::current_exe().unwrap().with_file_name("");
-    let rate = |round: fn(&Path) -> Duration| {
-        count as f64 / round(tempfile::tempdir_in(&folder).unwrap().path()).as_secs_f64()
-    };
-    let pair = |number: usize| {
-        let peer_first = (number % 2 == 1).then(|| rate(peer));
-        (rate(ours), peer_first.unwrap_or_else(|| rate(peer)))
-    };
-    let pairs: Vec<_> = (0..PAIRS).map(pair).collect();
-    let sorted = |value: fn(&(f64, f64)) -> f64| {
-        let mut values: Vec<_> = pairs.iter().map(value).collect();
-        values.sort_by(f64::total_cmp);
-        values
-    };
-    let ratios = sorted(|(ours, peer)| ours / peer);
-    println!(
-        "{name}: {:.0}/s against {:.0}/s; ratio {:.2} [{:.2} to {:.2}] over {PAIRS} pairs",
-        sorted(|pair| pair.0)[PAIRS / 2],
-        sorted(|pair| pair.1)[PAIRS / 2],
-        ratios[PAIRS / 2],
-        ratios[0],
-        ratios[PAIRS - 1],
-    );
+    let dir = arguments.dir.clone().unwrap_or(std::env::current_exe()?.with_file_name(""));
+    let lab = Lab::new(&dir, arguments.pairs.get())
+        .with_context(|| format!("cannot make a folder in {}", dir.display()))?;
+    let is_wanted =
+        |row: &&Row| arguments.rows.is_empty() || arguments.rows.iter().any(|own| own == row.name);
+
+    if !arguments.json {
+        println!("{}", Line::heading());
+    }
+    let mut missing = Vec::new();
+    for row in ROWS.iter().filter(is_wanted) {
+        match measure(row, &lab) {
+            Ok(lines) if arguments.json => {
+                for line in lines {
+                    println!("{}", serde_json::to_string(&line)?);
+                }
+            }
+            Ok(lines) => lines.iter().for_each(|line| println!("{line}")),
+            Err(error) => {
+                eprintln!("compare: {} has no result: {error:#}", row.name);
+                missing.push(row.name);
+            }
+        }
+    }
+    ensure!(missing.is_empty(), "no result for {}", missing.join(", "));
+    Ok(())
+}
+
+fn measure(row: &Row, lab: &Lab) -> Result<Vec<Line>> {
+    let started = Instant::now();
+    let mut lines = catch_unwind(AssertUnwindSafe(|| (row.run)(lab)))
+        .map_err(|_| anyhow!("it failed, as printed above"))??;
+    for line in &mut lines {
+        line.name.insert_str(0, row.name);
+        line.target = row.target.filter(|_| line.name == row.name);
+    }
+    lines[0].seconds = Some(started.elapsed().as_secs_f64().round() as u64);
+    Ok(lines)
 }

@@ -1,19 +1,27 @@
 //! What a follower in the same process costs its leader, and how fast it catches up.
+//! `docs/performance.md` has the method and the current figures.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../common/duel.rs"]
+mod duel;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use pocketmq::replication::Follower;
-use pocketmq::{FlushMode, MessageStore, StoreOptions, inspect};
+use pocketmq::{MessageStore, StoreOptions, inspect};
 
-use crate::duel::{duel, warm_memory};
-use crate::workload::{assert_readable, body, for_each_message};
+use crate::common::workload::{assert_readable, async_options, body, put_all, warm_memory};
+use crate::duel::duel;
 
 const COUNT: u64 = 800_000;
-const WARM_BYTES: usize = 512 << 20;
 
-pub fn run(criterion: &mut Criterion) {
+criterion::criterion_group!(benches, run);
+criterion::criterion_main!(benches);
+
+fn run(criterion: &mut Criterion) {
     let body = body(128);
     let followed = |dir: &Path| append(dir, &body, true);
     duel(
@@ -34,17 +42,11 @@ pub fn run(criterion: &mut Criterion) {
 }
 
 fn open_leader(dir: &Path) -> MessageStore {
-    StoreOptions::new().flush_mode(FlushMode::Async).open(dir.join("leader")).unwrap()
+    async_options().open(dir.join("leader")).unwrap()
 }
 
 fn follow(leader: &MessageStore, dir: &Path) -> Follower {
     StoreOptions::new().follow(leader, dir.join("follower")).unwrap()
-}
-
-fn fill(leader: &MessageStore, body: &[u8]) {
-    for_each_message(0..COUNT, body, |message| {
-        leader.put_message(&message).unwrap();
-    });
 }
 
 fn wait_for_all(follower: &Follower, leader: &MessageStore) {
@@ -55,20 +57,20 @@ fn wait_for_all(follower: &Follower, leader: &MessageStore) {
 fn append(dir: &Path, body: &[u8], is_followed: bool) -> Duration {
     let leader = open_leader(dir);
     let follower = is_followed.then(|| follow(&leader, dir));
-    warm_memory(WARM_BYTES);
+    warm_memory(2 * COUNT, body);
     let started = Instant::now();
-    fill(&leader, body);
+    put_all(&leader, 0..COUNT, body);
     leader.flush().unwrap();
     follower.iter().for_each(|follower| wait_for_all(follower, &leader));
     let took = started.elapsed();
-    assert_readable(follower.as_ref().map_or(&leader, Follower::store), COUNT, body);
+    assert_readable(follower.as_ref().map_or(&leader, Follower::store), 0..COUNT, body);
     took
 }
 
 /// A leader with nothing left to do in the background.
 fn settled_leader(dir: &Path, body: &[u8]) -> MessageStore {
-    fill(&open_leader(dir), body);
-    warm_memory(WARM_BYTES);
+    put_all(&open_leader(dir), 0..COUNT, body);
+    warm_memory(2 * COUNT, body);
     open_leader(dir)
 }
 
@@ -78,7 +80,7 @@ fn catch_up(dir: &Path, body: &[u8]) -> Duration {
     let follower = follow(&leader, dir);
     wait_for_all(&follower, &leader);
     let took = started.elapsed();
-    assert_readable(follower.store(), COUNT, body);
+    assert_readable(follower.store(), 0..COUNT, body);
     took
 }
 

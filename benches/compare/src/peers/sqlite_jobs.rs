@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::job_queue::JobQueue;
+use crate::rows::job_queue::JobQueue;
 
 const SETUP: &str = "
     PRAGMA locking_mode = EXCLUSIVE;
@@ -24,7 +24,7 @@ const LEASE: &str = "
 const ACK: &str = "DELETE FROM jobs WHERE id = ?1 AND attempts = ?2";
 
 /// SQLite has one writer at a time, so threads share a connection and never meet its busy handler.
-pub struct Sqlite {
+pub struct Queue {
     connection: Mutex<Connection>,
     sent: Condvar,
 }
@@ -33,7 +33,7 @@ fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
 }
 
-impl JobQueue for Sqlite {
+impl JobQueue for Queue {
     fn open(dir: &Path) -> Self {
         let connection = Connection::open(dir.join("jobs.db")).unwrap();
         connection.execute_batch(SETUP).unwrap();

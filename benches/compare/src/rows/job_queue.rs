@@ -4,12 +4,17 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use pocketmq::client::SimpleConsumer;
 use pocketmq::{Message, PocketMq};
 
+use crate::lab::{Lab, Side};
+use crate::line::Line;
+use crate::peers::{sqlite, sqlite_jobs};
+
 const THREADS: usize = 16;
 const EACH: usize = 600;
-pub const JOBS: usize = THREADS * EACH;
+const JOBS: usize = THREADS * EACH;
 
 pub trait JobQueue: Sync {
     fn open(dir: &Path) -> Self;
@@ -21,8 +26,13 @@ pub trait JobQueue: Sync {
     fn work(&self) -> Vec<u8>;
 }
 
+pub fn row(lab: &Lab) -> Result<Vec<Line>> {
+    let peer = Side::timed(sqlite::name()?, JOBS as u64, round::<sqlite_jobs::Queue>);
+    Ok(vec![lab.race(Side::ours(JOBS as u64, round::<Pocket>), [peer]).unit("jobs/s")])
+}
+
 /// Panics unless each job was done exactly once.
-pub fn run<Q: JobQueue>(dir: &Path) -> Duration {
+fn round<Q: JobQueue>(dir: &Path) -> Duration {
     let body = |number: usize| format!("{number:0128}").into_bytes();
     let (queue, started) = (&Q::open(dir), Instant::now());
     let mut done: Vec<_> = thread::scope(|scope| {
@@ -39,7 +49,7 @@ pub fn run<Q: JobQueue>(dir: &Path) -> Duration {
     took
 }
 
-pub struct Pocket(PocketMq, SimpleConsumer);
+struct Pocket(PocketMq, SimpleConsumer);
 
 impl JobQueue for Pocket {
     fn open(dir: &Path) -> Self {

@@ -1,0 +1,109 @@
+//! How long single async puts take. Each time includes making the key and one read of the clock.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use pocketmq::Geometry;
+
+use super::append::{PEER_COUNT, SMALL_COUNT};
+use crate::common::pairs::Summary;
+use crate::common::workload::{async_options, body, for_each_key, message, time_puts, warm_memory};
+use crate::lab::Lab;
+use crate::line::Line;
+use crate::peers::commitlog;
+
+const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)];
+
+/// Of one round, in nanoseconds.
+struct Latencies {
+    quantiles: [f64; QUANTILES.len()],
+    worst: f64,
+    /// Among the puts that began a segment.
+    worst_at_roll: f64,
+}
+
+pub fn row(lab: &Lab) -> Result<Vec<Line>> {
+    let body = body(128);
+    let rounds = lab.in_turns(&[&|dir| ours(dir, &body), &|dir| peer(dir, &body)]);
+    let quantiles = QUANTILES.iter().enumerate().map(|(index, (name, _))| {
+        let pairs = rounds.iter().map(|pair| (pair[0].quantiles[index], pair[1].quantiles[index]));
+        Line::new(Summary::of_costs(pairs), "commitlog").suffix(name)
+    });
+
+    // The worst is that of all rounds together.
+    let most = |value: fn(&Vec<Latencies>) -> f64| rounds.iter().map(value).fold(0.0, f64::max);
+    let (worst, at_roll) = (most(|pair| pair[0].worst), most(|pair| pair[0].worst_at_roll));
+    let worsts = [
+        Line::new(Summary::of_costs([(worst, most(|pair| pair[1].worst))]), "commitlog")
+            .suffix("worst"),
+        Line::new(Summary::of_costs([(at_roll, worst)]), "the worst of all puts").suffix("at_roll"),
+    ];
+    Ok(quantiles.chain(worsts).map(|line| line.unit("ns")).collect())
+}
+
+fn ours(dir: &Path, body: &[u8]) -> Latencies {
+    let store = async_options().open(dir).unwrap();
+    let (mut laps, mut rolls) = (Laps::new(SMALL_COUNT), Vec::new());
+    let segment_bytes = Geometry::default().segment_bytes;
+    time_puts(&store, 0..SMALL_COUNT, body, |numbers| {
+        let mut next_segment = segment_bytes;
+        laps.start();
+        for_each_key(numbers, |key| {
+            let receipt = store.put_message(&message(key, body)).unwrap();
+            let nanos = laps.lap();
+            if receipt.position.0 == next_segment {
+                next_segment += segment_bytes;
+                rolls.push(nanos);
+            }
+        });
+    });
+    let worst_at_roll = rolls.into_iter().max().expect("a round fills several segments");
+    Latencies { worst_at_roll: worst_at_roll as f64, ..laps.finish() }
+}
+
+fn peer(dir: &Path, body: &[u8]) -> Latencies {
+    let (mut writer, mut laps) = (commitlog::Writer::new(dir, PEER_COUNT), Laps::new(PEER_COUNT));
+    warm_memory(PEER_COUNT, body);
+    laps.start();
+    for _ in 0..PEER_COUNT {
+        writer.append(body);
+        laps.lap();
+    }
+    writer.assert_holds(PEER_COUNT, body);
+    laps.finish()
+}
+
+struct Laps {
+    nanos: Vec<u64>,
+    last: Instant,
+}
+
+impl Laps {
+    fn new(count: u64) -> Self {
+        // Touched now, so that no lap holds a page fault of ours.
+        let mut nanos = std::hint::black_box(vec![1; count as usize]);
+        nanos.clear();
+        Self { nanos, last: Instant::now() }
+    }
+
+    fn start(&mut self) {
+        self.last = Instant::now();
+    }
+
+    #[inline]
+    fn lap(&mut self) -> u64 {
+        let now = Instant::now();
+        let nanos = (now - self.last).as_nanos() as u64;
+        self.last = now;
+        self.nanos.push(nanos);
+        nanos
+    }
+
+    fn finish(mut self) -> Latencies {
+        self.nanos.sort_unstable();
+        let at = |share: f64| self.nanos[((self.nanos.len() - 1) as f64 * share) as usize] as f64;
+        let quantiles = QUANTILES.map(|(_, share)| at(share));
+        Latencies { quantiles, worst: at(1.0), worst_at_roll: 0.0 }
+    }
+}

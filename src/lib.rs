@@ -43,6 +43,7 @@
 //! - **What this documentation hides** is there for the crate's own tests, and may change.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(not(feature = "client"), allow(rustdoc::broken_intra_doc_links))]
 #![warn(unnameable_types)]
 
 #[cfg(feature = "arbitrary")]

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub};
-use std::time::SystemTime;
 
 macro_rules! counting_number {
     ($(#[$doc:meta])* $name:ident) => {
@@ -96,18 +95,6 @@ impl Timestamp {
         const END_OF_9998: i64 = 253_370_764_799_999;
         let instant = jiff::Timestamp::from_millisecond(self.0.clamp(0, END_OF_9998));
         jiff::tz::Offset::UTC.to_datetime(instant.unwrap_or_default())
-    }
-}
-
-/// Rounds towards the epoch, and stops at [`Timestamp::MIN`] and [`Timestamp::MAX`].
-impl From<SystemTime> for Timestamp {
-    fn from(time: SystemTime) -> Self {
-        match time.duration_since(SystemTime::UNIX_EPOCH) {
-            Ok(since) => Self(0).saturating_add(since),
-            Err(before) => {
-                Self(before.duration().as_millis().try_into().map_or(i64::MIN, i64::wrapping_neg))
-            }
-        }
     }
 }
 

@@ -12,6 +12,7 @@ mod signal;
 mod sleep;
 mod system;
 mod wait;
+mod wall;
 
 use std::io;
 use std::sync::Arc;

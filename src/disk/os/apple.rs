@@ -11,8 +11,8 @@ use super::call;
 /// that, and there `fsync` hands the data to the server.
 pub fn sync(file: &File) -> io::Result<()> {
     match file.sync_all() {
-        // SAFETY: the descriptor is open, and no memory is passed.
         Err(error) if is_refusal(&error) => {
+            // SAFETY: the descriptor is open, and no memory is passed.
             call(|| unsafe { libc::fsync(file.as_raw_fd()) }).map(drop)
         }
         result => result,

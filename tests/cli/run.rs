@@ -169,6 +169,7 @@ impl Running {
         std::io::read_to_string(self.stdout.as_mut().unwrap()).unwrap()
     }
 
+    #[cfg(unix)]
     pub fn close_output(&mut self) {
         self.stdout = None;
     }

@@ -8,8 +8,7 @@ use pocketmq::store::OpenError;
 use pocketmq::{Geometry, LogPosition, Message, QueueOffset};
 
 use crate::bench::{
-    Bench, JAVA_FIXTURES, SMALL, java_fixture, lost, order, outside, places_within, put, read_all,
-    span,
+    Bench, JAVA_FIXTURES, SMALL, java_fixture, lost, outside, places_within, put, read_all, span,
 };
 use crate::scan::crashed_with_a_torn_tail;
 
@@ -158,7 +157,7 @@ fn an_out_that_is_in_use_or_inside_the_source_is_refused() {
 fn an_out_that_a_link_leads_into_the_source_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     let (store, link) = (dir.path().join("store"), dir.path().join("link"));
-    pocketmq::MessageStore::open(&store).unwrap().put_message(&order(0)).unwrap();
+    pocketmq::MessageStore::open(&store).unwrap().put_message(&crate::bench::order(0)).unwrap();
     std::os::unix::fs::symlink(&store, &link).unwrap();
     let error = inspect::open(&store).unwrap().backup(link.join("out")).unwrap_err();
     assert!(matches!(error, InspectError::OutInsideSource { .. }), "{error}");

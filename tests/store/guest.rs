@@ -4,7 +4,6 @@ use std::any::Any;
 use std::path::Path;
 
 use pocketmq::disk::*;
-use pocketmq::replication::*;
 use pocketmq::store::*;
 use pocketmq::*;
 
@@ -118,6 +117,8 @@ mod process {
     use std::sync::Arc;
     use std::time::{Duration, Instant};
     use std::{fs, thread};
+
+    use pocketmq::replication::*;
 
     use super::*;
 

@@ -175,7 +175,7 @@ impl ConsumeQueue {
         let (start, byte) = files.geometry.queue_place(from);
         let file = &state.files
             [((start - state.files_start) / u64::from(files.geometry.queue_entries)) as usize];
-        let wanted = buffer.len().min(((state.visible - from) * ENTRY_BYTES) as usize);
+        let wanted = ((state.visible - from) * ENTRY_BYTES).min(buffer.len() as u64) as usize;
         let mut copy = |entries: &[u8]| {
             let len = entries.len().min(wanted);
             buffer[..len].copy_from_slice(&entries[..len]);

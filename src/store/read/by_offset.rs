@@ -119,14 +119,15 @@ impl Engine {
     ) -> Result<Collected, ReadError> {
         let GetResult { messages, next_offset, bounds, .. } = result;
         let end = *next_offset + (bounds.end - *next_offset).min(max.max(MIN_EXAMINED) as u64);
-        messages.reserve(max.min((end - *next_offset) as usize).min(MIN_EXAMINED));
+        messages.reserve(max.min((end - *next_offset).min(MIN_EXAMINED as u64) as usize));
         // The schedule topic's entries hold due times where others hold tag codes.
         let has_tag_codes = &*queue.topic != topic::SCHEDULE;
         let mut cursor = self.log.cursor();
         let mut buffer = [0; ENTRIES_PER_READ * QueueEntry::LEN];
 
         while *next_offset < end && messages.len() < max {
-            let wanted = ((end - *next_offset) as usize).min(ENTRIES_PER_READ) * QueueEntry::LEN;
+            let wanted =
+                (end - *next_offset).min(ENTRIES_PER_READ as u64) as usize * QueueEntry::LEN;
             let entries = queue.read(&self.files, *next_offset, &mut buffer[..wanted])?;
             if entries.is_empty() {
                 return Ok(Collected::UntilExpired);

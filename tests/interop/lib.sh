@@ -38,14 +38,15 @@ install_missing_tools() {
     fi
 }
 
-# fetch_jars ARTIFACT VERSION: prints the folder that holds the artifact and its dependencies.
+# fetch_jars ARTIFACT VERSION [GROUP]: prints the folder that holds the artifact and its dependencies.
 fetch_jars() {
     local jars=$TARGET/interop/jars/$1-$2
     if ! cmp -s "$INTEROP/java/pom.xml" "$jars/pom.xml"; then
         echo "interop: resolving $1 $2" >&2
         rm -rf "$jars"
         mvn --quiet --batch-mode --file "$INTEROP/java/pom.xml" "$MAVEN_DEPENDENCY_PLUGIN:copy-dependencies" \
-            -Drocketmq.artifact="$1" -Drocketmq.version="$2" -DincludeScope=runtime -DoutputDirectory="$jars" >&2 ||
+            -Djars.group="${3:-org.apache.rocketmq}" -Djars.artifact="$1" -Djars.version="$2" \
+            -DincludeScope=runtime -DoutputDirectory="$jars" >&2 ||
             die "Maven could not resolve $1 $2"
         # Copied last, so that an interrupted download is not taken for a whole one.
         cp "$INTEROP/java/pom.xml" "$jars/pom.xml"

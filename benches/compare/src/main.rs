@@ -1,9 +1,11 @@
 //! pocketmq beside other systems. `docs/performance.md` has the method and the current figures.
 
+mod chart;
 #[path = "../../common/mod.rs"]
 mod common;
 mod lab;
 mod line;
+mod page;
 mod peers;
 mod rows;
 
@@ -51,6 +53,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print an SVG chart of what --json printed
+    Chart { figures: PathBuf },
+    /// From NAME.jsonl, draw NAME.svg and rewrite the tables in NAME.md
+    Page { figures: PathBuf },
     /// The process that `tenfold` lets die with its store open.
     #[command(hide = true)]
     Crash { store: PathBuf },
@@ -59,6 +65,10 @@ enum Command {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let outcome = match &arguments.command {
+        Some(Command::Chart { figures }) => {
+            page::load(figures).and_then(|lines| chart::draw(&lines)).map(|svg| print!("{svg}"))
+        }
+        Some(Command::Page { figures }) => page::refresh(figures),
         Some(Command::Crash { store }) => rows::tenfold::crash(store),
         None => compare(&arguments),
     };

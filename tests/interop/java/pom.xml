@@ -9,9 +9,9 @@
 
   <dependencies>
     <dependency>
-      <groupId>org.apache.rocketmq</groupId>
-      <artifactId>${rocketmq.artifact}</artifactId>
-      <version>${rocketmq.version}</version>
+      <groupId>${jars.group}</groupId>
+      <artifactId>${jars.artifact}</artifactId>
+      <version>${jars.version}</version>
     </dependency>
     <dependency>
       <groupId>com.google.code.gson</groupId>

@@ -2,6 +2,7 @@
 
 pub mod bare;
 pub mod commitlog;
+pub mod jvm;
 pub mod okaywal;
 pub mod sqlite;
 pub mod sqlite_jobs;

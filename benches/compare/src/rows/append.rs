@@ -16,6 +16,7 @@ use crate::common::workload::{
 };
 use crate::lab::{Lab, Side};
 use crate::line::Line;
+use crate::peers::jvm::Jvm;
 use crate::peers::{bare, commitlog, yaque};
 
 /// Of 128 bytes. They fill 16 segments, and meet as many syncs.
@@ -40,6 +41,24 @@ fn beside_crates(lab: &Lab, count: u64, body: &[u8]) -> Line {
         Side::timed("yaque", PEER_COUNT, |dir| yaque::append(dir, PEER_COUNT, body)),
     ];
     lab.race(Side::ours(count, |dir| append(dir, count, body)), peers)
+}
+
+pub fn java(lab: &Lab) -> Result<Vec<Line>> {
+    beside_jvm(lab, "rocketmq", SMALL_COUNT / 4)
+}
+
+pub fn chronicle(lab: &Lab) -> Result<Vec<Line>> {
+    beside_jvm(lab, "chronicle", SMALL_COUNT)
+}
+
+fn beside_jvm(lab: &Lab, peer: &str, count: u64) -> Result<Vec<Line>> {
+    const WARM_UP_ROUNDS: usize = 2;
+    let (jvm, body) = (Jvm::start(peer)?, body(128));
+    for _ in 0..WARM_UP_ROUNDS {
+        jvm.append(lab.folder().path(), count, &body)?;
+    }
+    let peer = Side::timed(&jvm.name, count, |dir| jvm.append(dir, count, &body).unwrap());
+    Ok(vec![lab.race(Side::ours(SMALL_COUNT, |dir| append(dir, SMALL_COUNT, &body)), [peer])])
 }
 
 pub fn limit(lab: &Lab) -> Result<Vec<Line>> {

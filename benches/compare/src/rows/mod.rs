@@ -18,6 +18,8 @@ type Run = fn(&Lab) -> Result<Vec<Line>>;
 
 pub struct Row {
     pub name: &'static str,
+    /// For the manual's main table.
+    pub work: Option<&'static str>,
     /// The ratio that pocketmq means to reach.
     pub target: Option<f64>,
     /// An error says why it cannot run here. A failed check panics.
@@ -25,17 +27,19 @@ pub struct Row {
 }
 
 pub const ROWS: &[Row] = &[
-    goal("append_128", 4.0, append::small),
-    goal("append_1k", 3.0, append::large),
-    goal("append_limit", 0.5, append::limit),
-    goal("durable_1", 0.9, durable::one),
-    goal("durable_16", 2.0, durable::sixteen),
-    goal("durable_pipelined", 50.0, durable::pipelined),
-    goal("read_1k", 1.5, read::row),
-    goal("query", 2.0, query::row),
-    goal("job_queue", 10.0, job_queue::row),
-    goal("many_queues", 0.5, append::many_queues),
-    goal("tenfold", 0.7, tenfold::row),
+    goal("append_128", "Async, 128 B, one writer", 4.0, append::small),
+    goal("append_1k", "Async, 1 KiB, one writer", 3.0, append::large),
+    goal("append_java", "Async, 128 B, one writer", 5.0, append::java),
+    goal("append_limit", "Async, 1 KiB, batches of 64", 0.5, append::limit),
+    goal("durable_1", "Synced, one writer", 0.9, durable::one),
+    goal("durable_16", "Synced, 16 writers", 2.0, durable::sixteen),
+    goal("durable_pipelined", "Synced, 1,024 in flight", 50.0, durable::pipelined),
+    goal("read_1k", "One queue in order, 1 KiB", 1.5, read::row),
+    goal("query", "Random keys among 5 million", 2.0, query::row),
+    goal("job_queue", "Synced jobs, 16 + 16 threads", 10.0, job_queue::row),
+    goal("many_queues", "Async, over 1,000 queues", 0.5, append::many_queues),
+    goal("tenfold", "The worst of four at 20 million", 0.7, tenfold::row),
+    report("append_chronicle", append::chronicle),
     report("latency", latency::row),
     report("writers", append::writers),
     report("device", footprint::device),
@@ -43,10 +47,10 @@ pub const ROWS: &[Row] = &[
     report("descriptors", footprint::descriptors),
 ];
 
-const fn goal(name: &'static str, target: f64, run: Run) -> Row {
-    Row { name, target: Some(target), run }
+const fn goal(name: &'static str, work: &'static str, target: f64, run: Run) -> Row {
+    Row { name, work: Some(work), target: Some(target), run }
 }
 
 const fn report(name: &'static str, run: Run) -> Row {
-    Row { name, target: None, run }
+    Row { name, work: None, target: None, run }
 }

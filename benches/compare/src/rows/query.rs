@@ -13,7 +13,7 @@ use crate::line::Line;
 use crate::peers::sqlite::{self, Layout, Table};
 
 const STORED: u64 = 5_000_000;
-const QUERIES: u64 = 200_000;
+const QUERIES: u64 = 100_000;
 
 pub fn row(lab: &Lab) -> Result<Vec<Line>> {
     let (sqlite, body, dir) = (sqlite::name()?, &body(128), lab.folder());

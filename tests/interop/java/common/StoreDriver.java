@@ -10,7 +10,6 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
-import java.net.NetworkInterface;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -54,7 +53,7 @@ public final class StoreDriver {
     }
 
     private static void run(Path root, List<String> settings) throws Exception {
-        requireLoopbackOnly();
+        Network.requireLoopbackOnly();
         var replies = new PrintStream(new FileOutputStream(FileDescriptor.out), true, UTF_8);
         // RocketMQ's logging may print, and must not mix with the replies.
         System.setOut(System.err);
@@ -73,15 +72,6 @@ public final class StoreDriver {
             replies.println(driver.answer(JsonParser.parseString(line).getAsJsonObject()));
         }
         store.shutdown();
-    }
-
-    /** The store's replication port listens on every interface, without authentication. */
-    private static void requireLoopbackOnly() throws IOException {
-        for (NetworkInterface device : NetworkInterface.networkInterfaces().toList()) {
-            if (device.isUp() && !device.isLoopback()) {
-                throw new IOException(device.getName() + " is up: start this through tests/interop/run");
-            }
-        }
     }
 
     private static MessageStoreConfig config(Path root, List<String> settings) throws NoSuchFieldException {

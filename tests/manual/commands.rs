@@ -92,7 +92,7 @@ fn every_command_is_run_by_ci_or_accepted_by_its_program() {
 #[test]
 fn wrong_commands_are_noticed() {
     for line in [
-        "cargo bench --bnech store",
+        "cargo bench --bnech follower",
         "cargo bench --bench shop",
         "cargo test --features everything",
         "cargo install pocketmq --locked",

@@ -63,7 +63,7 @@ public final class RocketMq implements Peer {
     }
 
     @Override
-    public void check(int count, byte[] body) {
+    public void check(int count, byte[] body) throws Exception {
         Peer.require(store.getMaxOffsetInQueue(TOPIC, 0) == count, count + " messages in the queue");
         for (long offset = 0; offset < count; ) {
             var got = store.getMessage("compare", TOPIC, 0, offset, 32, null);

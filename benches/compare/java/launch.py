@@ -11,6 +11,7 @@ FASTEST = ("-XX:+UseParallelGC", "-Xms1g", "-Xmx1g", "-XX:+AlwaysPreTouch")
 CHRONICLE = (
     "-Dchronicle.analytics.disable=true",
     "-Dchronicle.announcer.disable=true",
+    "-Dslf4j.internal.verbosity=ERROR",
     *(
         f"--add-opens=java.base/{package}=ALL-UNNAMED"
         for package in ("java.io", "java.lang", "java.lang.reflect", "java.util", "sun.nio.ch")

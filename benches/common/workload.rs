@@ -1,11 +1,11 @@
 //! The messages that every benchmark stores, and how it checks that they are there.
 
-use std::hint::black_box;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use memmap2::MmapOptions;
 use pocketmq::{Filter, FlushMode, Message, MessageStore, QueueOffset, StoreOptions};
 
 use super::pairs::time;
@@ -74,13 +74,13 @@ pub fn warm_memory(count: u64, body: &[u8]) {
     // Small pages come from scattered fragments and huge ones from whole blocks. A contestant may
     // use either.
     let bytes = count as usize * (body.len() + RECORD_AND_ENTRIES);
-    black_box(vec![1_u8; bytes]);
+    drop(MmapOptions::new().len(bytes).populate().map_anon().unwrap());
     #[cfg(target_os = "linux")]
     {
-        let mut map = memmap2::MmapMut::map_anon(bytes).unwrap();
+        let mut map = MmapOptions::new().len(bytes).map_anon().unwrap();
         if map.advise(memmap2::Advice::HugePage).is_ok() {
             map.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-            black_box(map);
+            std::hint::black_box(map);
         }
     }
 }

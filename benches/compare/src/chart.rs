@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::line::{Line, short};
 
-const WIDTH: usize = 860;
+const WIDTH: usize = 890;
 const TOP: usize = 64;
 const ROW_HEIGHT: usize = 38;
 /// Where the axis starts and ends.

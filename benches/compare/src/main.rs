@@ -38,9 +38,9 @@ struct Arguments {
     /// Print JSON Lines instead of a table
     #[arg(long)]
     json: bool,
-    /// How many rounds each side gets
-    #[arg(long, value_name = "N", default_value = "5")]
-    pairs: NonZeroUsize,
+    /// How many rounds each side gets [default: 5 in quick rows, 3 in others]
+    #[arg(long, value_name = "N")]
+    pairs: Option<NonZeroUsize>,
     /// Do not warm memory before a round
     #[arg(long)]
     cold: bool,
@@ -86,8 +86,6 @@ fn compare(arguments: &Arguments) -> Result<()> {
     STAYS_COLD.store(arguments.cold, Relaxed);
     // Beside the binary, because the system's temporary folder may be in memory.
     let dir = arguments.dir.clone().unwrap_or(std::env::current_exe()?.with_file_name(""));
-    let lab = Lab::new(&dir, arguments.pairs.get())
-        .with_context(|| format!("cannot make a folder in {}", dir.display()))?;
     let is_wanted =
         |row: &&Row| arguments.rows.is_empty() || arguments.rows.iter().any(|own| own == row.name);
 
@@ -96,6 +94,8 @@ fn compare(arguments: &Arguments) -> Result<()> {
     }
     let mut missing = Vec::new();
     for row in ROWS.iter().filter(is_wanted) {
+        let lab = Lab::new(&dir, arguments.pairs.map_or(row.pairs, NonZeroUsize::get))
+            .with_context(|| format!("cannot make a folder in {}", dir.display()))?;
         match measure(row, &lab) {
             Ok(lines) if arguments.json => {
                 for line in lines {

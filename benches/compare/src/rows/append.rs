@@ -55,7 +55,7 @@ fn beside_jvm(lab: &Lab, peer: &str, count: u64) -> Result<Vec<Line>> {
     const WARM_UP_ROUNDS: usize = 2;
     let (jvm, body) = (Jvm::start(peer)?, body(128));
     for _ in 0..WARM_UP_ROUNDS {
-        jvm.append(lab.folder().path(), count, &body)?;
+        jvm.append(lab.folder().path(), count / 2, &body)?;
     }
     let peer = Side::timed(&jvm.name, count, |dir| jvm.append(dir, count, &body).unwrap());
     Ok(vec![lab.race(Side::ours(SMALL_COUNT, |dir| append(dir, SMALL_COUNT, &body)), [peer])])
@@ -116,7 +116,7 @@ pub fn put_in_turn(store: &MessageStore, numbers: Range<u64>, queues: u32, body:
 }
 
 pub fn writers(lab: &Lab) -> Result<Vec<Line>> {
-    const COUNT: u64 = SMALL_COUNT / 2;
+    const COUNT: u64 = SMALL_COUNT / 4;
     let body = &body(128);
     let with = |writers| {
         move |dir: &Path| {

@@ -67,6 +67,17 @@ impl Cluster {
         self.0.members.lock().iter().map(|member| member.broker.clone()).collect()
     }
 
+    #[cfg(feature = "grpc")]
+    pub fn broker(&self, name: &str) -> Option<Broker> {
+        self.0
+            .members
+            .lock()
+            .iter()
+            .map(|member| &member.broker)
+            .find(|own| own.name() == name)
+            .cloned()
+    }
+
     pub fn connect(&self, name: &str, client: Client) -> Option<Session> {
         let mut members = self.0.members.lock();
         let member = members.iter_mut().find(|member| member.broker.name() == name)?;

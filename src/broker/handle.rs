@@ -220,8 +220,33 @@ impl Broker {
     }
 
     /// Creates a topic, if a send to it would.
-    pub(crate) fn create_on_demand(&self, topic: &str) {
-        self.engine().create_on_demand(topic);
+    pub(crate) fn create_on_demand(&self, topic: &str) -> Result<(), Status> {
+        self.engine().create_on_demand(topic)
+    }
+
+    /// Refuses a lease that is no longer its message's latest.
+    pub(crate) fn check_lease(
+        &self,
+        group: &str,
+        topic: &str,
+        lease: &crate::protocol::LeaseId,
+    ) -> Result<(), Status> {
+        let engine = self.engine();
+        engine.check_open()?;
+        engine.held(&engine.state.lock(), group, topic, lease).map(drop)
+    }
+
+    /// Ends a lease now. It counts as an attempt only if it `was_tried`.
+    pub(crate) fn take_back(
+        &self,
+        group: &str,
+        topic: &str,
+        lease: &crate::protocol::LeaseId,
+        was_tried: bool,
+    ) {
+        if self.engine().check_open().is_ok() {
+            self.engine().take_back(group, topic, lease, was_tried);
+        }
     }
 
     pub(crate) fn group_config(&self, name: &str) -> Option<crate::protocol::GroupConfig> {

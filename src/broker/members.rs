@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::Client;
+use super::capacity::{MAX_FILTER_BYTES, weight};
 use crate::protocol::{ConsumerInfo, Heartbeat, MessageModel, QueueLocks, Subscription};
 
 /// A queue lock that is not renewed for this long is free.
@@ -20,6 +21,8 @@ pub(super) type SessionId = u64;
 pub(super) struct Members {
     pub clients: BTreeMap<SessionId, Client>,
     pub groups: BTreeMap<String, Group>,
+    /// The weight of all `groups`.
+    filter_bytes: usize,
     producers: BTreeMap<String, BTreeSet<SessionId>>,
     by_client_id: BTreeMap<String, SessionId>,
     names: BTreeMap<SessionId, Names>,
@@ -84,18 +87,30 @@ impl Members {
     }
 
     fn join(&mut self, session: SessionId, client_id: &str, info: &ConsumerInfo) -> bool {
+        let (merged, is_changed) = self.merged(info);
+        self.filter_bytes = self.filter_bytes - self.weight_of(&info.group) + weight(&merged);
         let new = || Group { info: info.clone(), members: BTreeMap::new() };
         let group = self.groups.entry(info.group.clone()).or_insert_with(new);
-        let before = std::mem::replace(&mut group.info, info.clone()).subscriptions;
-        let mut is_changed = before.len() != info.subscriptions.len();
+        group.info = merged;
+        group.members.insert(session, client_id.into()).as_deref() != Some(client_id) || is_changed
+    }
+
+    /// What a group has subscribed to once a member has said this, and whether its topics change.
+    fn merged(&self, info: &ConsumerInfo) -> (ConsumerInfo, bool) {
+        let before = &self.groups.get(&info.group).map_or(info, |own| &own.info).subscriptions;
+        let (mut merged, mut is_changed) = (info.clone(), before.len() != info.subscriptions.len());
         let before: BTreeMap<_, _> = before.iter().map(|old| (&old.topic, old)).collect();
-        for subscription in &mut group.info.subscriptions {
+        for subscription in &mut merged.subscriptions {
             match before.get(&subscription.topic) {
                 Some(old) if old.version > subscription.version => subscription.clone_from(old),
                 old => is_changed |= old.is_none(),
             }
         }
-        group.members.insert(session, client_id.into()).as_deref() != Some(client_id) || is_changed
+        (merged, is_changed)
+    }
+
+    fn weight_of(&self, group: &str) -> usize {
+        self.groups.get(group).map_or(0, |own| weight(&own.info))
     }
 
     /// Returns whether it was a member.
@@ -103,6 +118,7 @@ impl Members {
         let Some(own) = self.groups.get_mut(group) else { return false };
         let was_member = own.members.remove(&session).is_some();
         if own.members.is_empty() {
+            self.filter_bytes -= weight(&own.info);
             self.groups.remove(group);
         }
         was_member
@@ -137,6 +153,15 @@ impl Members {
             own.len() + groups.iter().filter(|&group| !own.contains(group)).count()
                 <= MAX_MEMBERSHIPS
         })
+    }
+
+    /// Whether these can take the place of what their groups have subscribed to so far.
+    pub fn has_room_for_filters(&self, consumers: &[ConsumerInfo]) -> bool {
+        let growth = |info: &ConsumerInfo| {
+            weight(&self.merged(info).0).saturating_sub(self.weight_of(&info.group))
+        };
+        let growth: usize = consumers.iter().map(growth).sum();
+        growth == 0 || self.filter_bytes + growth <= MAX_FILTER_BYTES
     }
 
     /// Does nothing beyond the limits, which a heartbeat is refused for.

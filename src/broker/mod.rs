@@ -17,6 +17,7 @@
 // are how transports reach it.
 mod assignment;
 mod budget;
+mod capacity;
 mod cluster;
 mod confirm;
 mod due;
@@ -50,6 +51,6 @@ pub(crate) use name_server::route;
 pub use options::BrokerOptions;
 pub use report::{BrokerReport, CorrectedOffset};
 #[cfg(feature = "grpc")]
-pub(crate) use requests::MAX_DELAY;
+pub(crate) use requests::{MAX_DELAY, RecallHandle};
 pub(crate) use session::{Client, Session};
 pub(crate) use watchers::Watcher;

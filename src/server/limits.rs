@@ -29,7 +29,8 @@ pub struct Limits {
     /// The same on one connection: 10,000.
     pub parked_polls_per_connection: usize,
     /// Other requests that wait on one connection, mostly for a sync: 65,536, which is more than a
-    /// Java producer allows itself. Further ones get `SYSTEM_BUSY`, and have no effect.
+    /// Java producer allows itself. Further ones get `SYSTEM_BUSY`, and have no effect. An open
+    /// Telemetry stream of gRPC's counts as one.
     pub requests_per_connection: usize,
     /// What large unfinished frames and unread replies may take together: 256 MiB. Beyond that,
     /// the connection that has held its part longest is closed.

@@ -109,3 +109,38 @@ fn a_reply_goes_to_the_client_that_asked_and_is_not_stored() {
     let status = other.refusal(Request::Reply(SendRequest::new("producers", &reply("nobody"))));
     assert_refused(&status, ResultCode::SYSTEM_ERROR, None, "not online");
 }
+
+#[test]
+fn the_filters_of_all_members_have_a_limit_and_leaving_makes_room() {
+    let (rig, filter) = (Rig::new(), pocketmq::Filter::tags(&"x".repeat(1 << 20)));
+    let other = Caller::of(&rig.broker);
+    let join = |caller: &Caller, group: &str, mebibytes: usize| {
+        let subscription = |number| Subscription {
+            topic: format!("t{number}"),
+            filter: filter.clone(),
+            version: 0,
+        };
+        let consumer = ConsumerInfo {
+            group: group.into(),
+            is_push: true,
+            model: MessageModel::Clustering,
+            from: ConsumeFrom::FirstOffset,
+            subscriptions: (0..mebibytes).map(subscription).collect(),
+        };
+        let heartbeat = Heartbeat {
+            client_id: group.into(),
+            consumers: vec![consumer],
+            ..Heartbeat::default()
+        };
+        caller.try_call::<()>(Request::Heartbeat(heartbeat))
+    };
+    for _ in 0..2 {
+        join(&other, "greedy", 20).unwrap();
+    }
+    let refusal = join(&rig, "readers", 12).unwrap_err();
+    assert!(refusal.remark.contains("limit of 33554432 bytes"), "{refusal}");
+    assert_eq!(members(&rig), [""; 0]);
+    join(&rig, "readers", 11).unwrap();
+    drop(other);
+    join(&rig, "readers", 31).unwrap();
+}

@@ -12,15 +12,9 @@ use crate::proto::*;
 use crate::raw::Raw;
 use crate::rig::*;
 
-/// RFC 2202's second vector for HMAC-SHA1: the secret, the text and the signature.
-const SIGNED: [&str; 3] =
-    ["Jefe", "what do ya want for nothing?", "effcdf6ae5eb2fa2d27416d5f184df9c259a7c79"];
-
 #[tokio::test]
 async fn with_keys_every_call_needs_a_signature() {
-    let [secret, text, signature] = SIGNED;
-    let options = ListenOptions::new().access_key(Credentials::new("key", secret));
-    let rig = Rig::with(TestBroker::builder(), options);
+    let (rig, [_, text, signature]) = (Rig::with_key(), SIGNED);
     let mut client = rig.client("c").await;
     for method in ["Telemetry", "QueryRoute", "SendMessage", "ReceiveMessage"] {
         assert_eq!(client.status(method, &()).await.code(), Code::Unauthorized, "{method}");
@@ -34,11 +28,7 @@ async fn with_keys_every_call_needs_a_signature() {
         ("key", text, &signature[..38], Code::Unauthorized),
         ("key", text, "", Code::Unauthorized),
     ] {
-        let claim = format!(
-            "MQv2-HMAC-SHA1 Credential={key}, SignedHeaders=x-mq-date-time, Signature={signature}"
-        );
-        client.headers.truncate(1);
-        client.headers.extend([("authorization", claim), ("x-mq-date-time", time.into())]);
+        client.sign(key, time, signature);
         assert_eq!(code(&client.send_all([message("1")]).await.status), expected, "{key} {time}");
     }
     assert_eq!(rig.broker.sent("t").len(), 3);
@@ -95,4 +85,32 @@ fn a_port_that_is_taken_is_an_error_and_none_is_opened_unasked() {
     let error = loopback.listen(ListenOptions::new().grpc_address(taken)).unwrap_err();
     assert!(matches!(error, ListenError::Bind { address, .. } if address == taken));
     assert_eq!(loopback.listen(ListenOptions::new()).unwrap().grpc(), None);
+}
+
+#[tokio::test]
+async fn an_unsigned_call_is_refused_before_its_body_comes() {
+    let rig = Rig::with_key();
+    let client = rig.client("c").await;
+    let mut unfinished = client.open("SendMessage").await;
+    let reply: StatusReply = unfinished.next().await.unwrap().unwrap();
+    assert_eq!(code(&reply.status), Code::Unauthorized);
+}
+
+#[tokio::test]
+async fn a_peer_without_a_key_cannot_hold_many_streams_but_one_with_a_key_may_err() {
+    let rig = Rig::with_key();
+    let mut deaf = Raw::deaf(rig.listener.grpc().unwrap(), "deaf").await;
+    let mut held = Vec::new();
+    for _ in 0..101 {
+        held.push(deaf.open("SendMessage").await);
+    }
+    deaf.until_closed().await;
+
+    let mut client = rig.client("c").await;
+    client.sign("key", SIGNED[1], SIGNED[2]);
+    client.send(message("1")).await;
+    client.headers.truncate(1);
+    for _ in 0..200 {
+        assert_eq!(client.status("Heartbeat", &()).await.code(), Code::Unauthorized);
+    }
 }

@@ -56,17 +56,6 @@ async fn a_lease_can_be_changed_and_only_the_latest_receipt_counts() {
 }
 
 #[tokio::test]
-async fn a_lease_of_a_chosen_length_outlasts_its_client_and_any_other_can_acknowledge_it() {
-    let rig = Rig::new();
-    let (first, second) = (rig.client("first").await, rig.client("second").await);
-    first.send(message("1")).await;
-    let got = first.receive(poll()).await.remove(0);
-    first.status("NotifyClientTermination", &()).await;
-    assert_eq!(second.receive(poll()).await, []);
-    assert_eq!(second.ack(&got).await, Code::Ok);
-}
-
-#[tokio::test]
 async fn a_bad_poll_is_refused_with_its_own_code_and_leases_nothing() {
     let rig = Rig::new();
     let client = rig.client("c").await;

@@ -1,7 +1,8 @@
 //! Scripted faults, as a gRPC client sees them.
 
+use pocketmq::net::ListenOptions;
 use pocketmq::protocol::RequestKind;
-use pocketmq::testing::Fault;
+use pocketmq::testing::{Fault, TestBroker};
 
 use crate::proto::*;
 use crate::raw::eventually;
@@ -63,5 +64,41 @@ async fn a_renewed_lease_survives_an_ack_that_fails() {
     for expected in [Code::TooManyRequests, Code::Ok] {
         rig.broker.advance(2 * MINUTE);
         assert_eq!(client.ack(&got).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_forward_to_dead_letters_that_fails_leaves_its_receipt_good_for_any_client() {
+    let rig = Rig::new();
+    let (client, other) = (rig.client("c").await, rig.client("other").await);
+    client.send(message("1")).await;
+    let got = client.receive(poll()).await.remove(0);
+    for sender in [&client, &other] {
+        rig.broker.faults().add(Fault::Busy.on(RequestKind::SendBack)).unwrap();
+        assert_eq!(sender.bury(&got).await, Code::TooManyRequests);
+    }
+    assert_eq!(other.bury(&got).await, Code::Ok);
+    assert_eq!(client.bury(&got).await, Code::InvalidReceiptHandle);
+    assert_eq!(bodies(&client.receive(dead_letters()).await), ["1"]);
+}
+
+#[tokio::test]
+async fn a_recall_is_unavailable_while_its_broker_is_down_whatever_the_others_are() {
+    for brokers in [1, 2] {
+        let builder = TestBroker::builder().brokers(brokers);
+        let rig = Rig::with(builder, ListenOptions::new());
+        let client = rig.client("c").await;
+        // The group's hash is a multiple of 8, so it goes to the first broker.
+        let delayed = message_with("1", |header| {
+            (header.delivery_time, header.group) = (rig.time_in(MINUTE), Some("0".into()));
+        });
+        let recall =
+            RecallMessage { topic: named("t"), handle: client.send(delayed).await.recall_handle };
+        let attempt =
+            async || client.begin("RecallMessage", &recall).await.rest::<Recalled>().await;
+        rig.broker.stop(rig.broker.broker().name()).unwrap();
+        assert_eq!(attempt().await, Err(tonic::Code::Unavailable));
+        rig.broker.restart().unwrap();
+        assert_eq!(attempt().await.unwrap()[0].id, "id-1");
     }
 }

@@ -2,24 +2,16 @@
 
 use std::time::Duration;
 
-use pocketmq::net::{Limits, ListenOptions};
-use pocketmq::testing::TestBroker;
-
 use crate::proto::*;
-use crate::raw::eventually;
+use crate::raw::{eventually, framed};
 use crate::rig::*;
-
-fn limited(change: impl FnOnce(&mut Limits)) -> Rig {
-    let mut limits = Limits::default();
-    change(&mut limits);
-    Rig::with(TestBroker::builder(), ListenOptions::new().limits(limits))
-}
 
 #[tokio::test]
 async fn a_poll_beyond_the_limit_gets_what_is_there_or_a_refusal() {
-    for rig in
-        [limited(|own| own.parked_polls = 0), limited(|own| own.parked_polls_per_connection = 0)]
-    {
+    for rig in [
+        Rig::limited(|own| own.parked_polls = 0),
+        Rig::limited(|own| own.parked_polls_per_connection = 0),
+    ] {
         let client = rig.client("c").await;
         assert_eq!(
             client.status("ReceiveMessage", &long_poll()).await.code(),
@@ -42,7 +34,7 @@ async fn a_poll_with_a_long_filter_takes_several_places() {
 
 #[tokio::test]
 async fn a_request_beyond_a_limit_is_refused_and_the_connection_goes_on() {
-    let rig = limited(|limits| limits.frame_bytes = 1000);
+    let rig = Rig::limited(|limits| limits.frame_bytes = 1000);
     let client = rig.client("c").await;
     assert_eq!(
         code(&client.send_all([message(&"x".repeat(1000))]).await.status),
@@ -50,7 +42,7 @@ async fn a_request_beyond_a_limit_is_refused_and_the_connection_goes_on() {
     );
     client.send(message("small")).await;
 
-    let rig = limited(|limits| limits.requests_per_connection = 0);
+    let rig = Rig::limited(|limits| limits.requests_per_connection = 0);
     let client = rig.client("c").await;
     assert_eq!(code(&client.send_all([message("1")]).await.status), Code::TooManyRequests);
     assert_eq!(client.receive(poll()).await, []);
@@ -58,10 +50,10 @@ async fn a_request_beyond_a_limit_is_refused_and_the_connection_goes_on() {
 
 #[tokio::test]
 async fn a_connection_that_holds_too_many_bytes_is_closed() {
-    let rig = limited(|limits| limits.buffered_bytes = 300 << 10);
+    let rig = Rig::limited(|limits| limits.buffered_bytes = 300 << 10);
     let (mut writer, mut reader) = (rig.client("writer").await, rig.client("reader").await);
     let mut unfinished = writer.open("SendMessage").await;
-    unfinished.write_bytes(vec![0; 400 << 10]);
+    unfinished.write_bytes(framed(500 << 10, &[0; 400 << 10]));
     writer.until_closed().await;
 
     let large = pocketmq::Message::new("t", vec![0; 400 << 10]);
@@ -72,7 +64,7 @@ async fn a_connection_that_holds_too_many_bytes_is_closed() {
 
 #[tokio::test]
 async fn a_silent_connection_is_closed() {
-    let rig = limited(|limits| limits.idle_timeout = Duration::from_millis(50));
+    let rig = Rig::limited(|limits| limits.idle_timeout = Duration::from_millis(50));
     rig.client("c").await.until_closed().await;
     eventually(|| rig.listener.connections() == 0).await;
 }
@@ -96,5 +88,65 @@ async fn a_request_that_would_swell_in_memory_is_refused() {
     ] {
         assert_eq!(refusal.code(), Code::PayloadTooLarge, "{limit}");
         assert!(refusal.reason.contains(limit), "{}", refusal.reason);
+    }
+}
+
+#[tokio::test]
+async fn long_lists_are_counted_before_they_are_decoded() {
+    /// A nested message or string.
+    fn field(number: u8, value: &[u8]) -> Vec<u8> {
+        let mut field = vec![number << 3 | 2];
+        prost::encode_length_delimiter(value.len(), &mut field).unwrap();
+        [field, value.into()].concat()
+    }
+
+    let rig = Rig::new();
+    let client = rig.client("c").await;
+    // No list of these could be decoded, since they are not UTF-8.
+    let (keys, properties) = (field(2, &[0xff]), field(2, &field(1, &[0xff])));
+    for (method, request, expected, limit) in [
+        (
+            "SendMessage",
+            field(1, &field(3, &keys.repeat(250_001))),
+            Code::MessagePropertiesTooLarge,
+            "250000 keys",
+        ),
+        (
+            "SendMessage",
+            field(1, &properties.repeat(101)).repeat(2_500),
+            Code::MessagePropertiesTooLarge,
+            "250000 keys",
+        ),
+        ("AckMessage", field(3, &keys).repeat(10_001), Code::PayloadTooLarge, "10000 receipts"),
+        (
+            "Telemetry",
+            field(2, &field(5, &field(1, &keys).repeat(10_001))),
+            Code::PayloadTooLarge,
+            "10000 topics",
+        ),
+        (
+            "Telemetry",
+            field(2, &field(6, &field(2, &field(1, &keys)).repeat(10_001))),
+            Code::PayloadTooLarge,
+            "10000 topics",
+        ),
+    ] {
+        let mut stream = client.open(method).await;
+        stream.write_bytes(framed(request.len(), &request));
+        stream.finish();
+        let status = stream.rest::<StatusReply>().await.unwrap().remove(0).status.unwrap();
+        assert!(status.code() == expected && status.reason.contains(limit), "{limit}: {status:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_too_long_is_refused_on_its_length_alone() {
+    let rig = Rig::new();
+    let client = rig.client("c").await;
+    for method in ["SendMessage", "Telemetry"] {
+        let mut stream = client.open(method).await;
+        stream.write_bytes(framed(u32::MAX as usize, &[]));
+        let reply: StatusReply = stream.next().await.unwrap().unwrap();
+        assert_eq!(code(&reply.status), Code::PayloadTooLarge, "{method}");
     }
 }

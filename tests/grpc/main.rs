@@ -4,6 +4,8 @@ mod access;
 mod consuming;
 mod crossing;
 mod faults;
+mod go_habits;
+mod leaving;
 mod limits;
 #[path = "../../src/server/grpc/proto/mod.rs"]
 mod proto;
@@ -11,4 +13,5 @@ mod pushing;
 mod raw;
 mod rig;
 mod sending;
+mod telemetry;
 mod transactions;

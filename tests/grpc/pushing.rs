@@ -8,15 +8,6 @@ use pocketmq::testing::TestBroker;
 use crate::proto::*;
 use crate::rig::*;
 
-fn push() -> ReceiveMessage {
-    ReceiveMessage { auto_renew: true, lease: None, ..poll() }
-}
-
-fn dead_letters() -> ReceiveMessage {
-    let queue = Some(Queue { topic: named("%DLQ%g"), ..Queue::default() });
-    ReceiveMessage { group: named("undertaker"), queue, ..poll() }
-}
-
 #[tokio::test]
 async fn settings_and_assignments_follow_the_group() {
     for (rig, is_fifo, attempts, queues) in
@@ -53,24 +44,6 @@ async fn a_lease_is_renewed_under_its_first_receipt_for_three_hours() {
 }
 
 #[tokio::test]
-async fn a_client_that_vanishes_or_leaves_gives_back_its_messages_without_time_passing() {
-    for says_goodbye in [false, true] {
-        let rig = Rig::new();
-        let (client, other) = (rig.client("c").await, rig.client("other").await);
-        let _stream = client.introduce(producer_settings()).await;
-        client.send(message("1")).await;
-        assert_eq!(client.receive(push()).await.len(), 1);
-        rig.broker.advance(5 * MINUTE);
-        if says_goodbye {
-            client.status("NotifyClientTermination", &()).await;
-        } else {
-            drop(client);
-        }
-        assert_eq!(header(&other.receive(long_poll()).await[0]).attempt, Some(2));
-    }
-}
-
-#[tokio::test]
 async fn a_client_keeps_its_messages_while_it_has_any_connection() {
     let rig = Rig::new();
     let (first, second) = (rig.client("c").await, rig.client("c").await);
@@ -90,18 +63,7 @@ async fn a_poll_that_is_repeated_gets_what_its_lost_reply_held() {
     client.send(message("1")).await;
     assert_eq!(client.receive(attempt("a")).await.len(), 1);
     assert_eq!(client.receive(attempt("b")).await.len(), 0);
-    assert_eq!(client.receive(attempt("a")).await.len(), 1);
-}
-
-#[tokio::test]
-async fn a_reply_that_is_cut_short_gives_back_its_messages_though_the_client_stays() {
-    let rig = Rig::new();
-    let client = rig.client("c").await;
-    client.send(Message { body: vec![1; 1 << 20].into(), ..message("large") }).await;
-    let mut reply = client.begin("ReceiveMessage", &push()).await;
-    assert_eq!(code(&reply.next::<Received>().await.unwrap().unwrap().status), Code::Ok);
-    drop(reply);
-    assert_eq!(header(&client.receive(long_poll()).await[0]).attempt, Some(2));
+    assert_eq!(attempts(&client.receive(attempt("a")).await), [1]);
 }
 
 #[tokio::test]
@@ -145,14 +107,8 @@ async fn giving_up_a_message_makes_one_dead_letter_and_frees_its_group() {
     client.send_all(["poison", "next"].map(grouped)).await;
     let got = client.receive(push()).await;
     assert_eq!(bodies(&got), ["poison"]);
-    let receipt = header(&got[0]).receipt().into();
-    let forward =
-        ForwardToDeadLetters { group: named("g"), topic: named("t"), receipt, id: String::new() };
     for expected in [Code::Ok, Code::InvalidReceiptHandle] {
-        assert_eq!(
-            client.status("ForwardMessageToDeadLetterQueue", &forward).await.code(),
-            expected
-        );
+        assert_eq!(client.bury(&got[0]).await, expected);
     }
     assert_eq!(bodies(&client.receive(push()).await), ["next"]);
     assert_eq!(bodies(&client.receive(dead_letters()).await), ["poison"]);

@@ -36,7 +36,21 @@ impl Raw {
     }
 
     pub async fn over(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, id: &str) -> Self {
-        let (requests, running) = h2::client::handshake(io).await.unwrap();
+        Self::built(&h2::client::Builder::new(), io, id).await
+    }
+
+    /// It gives the server no room for any reply's body.
+    pub async fn deaf(address: SocketAddr, id: &str) -> Self {
+        let stream = TcpStream::connect(address).await.unwrap();
+        Self::built(h2::client::Builder::new().initial_window_size(0), stream, id).await
+    }
+
+    async fn built(
+        builder: &h2::client::Builder,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        id: &str,
+    ) -> Self {
+        let (requests, running) = builder.handshake(io).await.unwrap();
         let mut connection = JoinSet::new();
         connection.spawn(running);
         Self { headers: vec![("x-mq-client-id", id.into())], requests, connection }
@@ -75,10 +89,7 @@ impl Raw {
 
 impl Stream {
     pub fn write(&mut self, message: &impl prost::Message) {
-        let mut framed = vec![0];
-        framed.put_u32(message.encoded_len() as u32);
-        message.encode(&mut framed).unwrap();
-        self.write_bytes(framed);
+        self.write_bytes(framed(message.encoded_len(), &message.encode_to_vec()));
     }
 
     pub fn write_bytes(&mut self, bytes: Vec<u8>) {
@@ -122,6 +133,14 @@ impl Stream {
         }
         Ok(replies)
     }
+}
+
+/// The start of a message that claims to have `len` bytes.
+pub fn framed(len: usize, start: &[u8]) -> Vec<u8> {
+    let mut framed = vec![0];
+    framed.put_u32(len as u32);
+    framed.extend(start);
+    framed
 }
 
 pub async fn patiently<T>(future: impl Future<Output = T>) -> T {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pocketmq::net::{ListenOptions, Listener};
+use pocketmq::net::{Credentials, Limits, ListenOptions, Listener};
 use pocketmq::protocol::GroupConfig;
 use pocketmq::testing::{TestBroker, TestBrokerBuilder};
 use pocketmq::{BrokerOptions, Timestamp};
@@ -11,6 +11,10 @@ use crate::proto::*;
 use crate::raw::{Raw, Stream};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
+
+/// RFC 2202's second vector for HMAC-SHA1: the secret, the text and the signature.
+pub const SIGNED: [&str; 3] =
+    ["Jefe", "what do ya want for nothing?", "effcdf6ae5eb2fa2d27416d5f184df9c259a7c79"];
 
 pub struct Rig {
     pub listener: Listener,
@@ -27,6 +31,20 @@ impl Rig {
         let mut group = GroupConfig::fifo("g");
         group.max_retries = 1;
         Self::with_broker(|options| options.group(group))
+    }
+
+    /// The access key is "key".
+    pub fn with_key() -> Self {
+        Self::with(
+            TestBroker::builder(),
+            ListenOptions::new().access_key(Credentials::new("key", SIGNED[0])),
+        )
+    }
+
+    pub fn limited(change: impl FnOnce(&mut Limits)) -> Self {
+        let mut limits = Limits::default();
+        change(&mut limits);
+        Self::with(TestBroker::builder(), ListenOptions::new().limits(limits))
     }
 
     pub fn with_broker(change: impl FnOnce(BrokerOptions) -> BrokerOptions) -> Self {
@@ -95,6 +113,19 @@ pub fn long_poll() -> ReceiveMessage {
     ReceiveMessage { hold: time(10 * MINUTE), ..poll() }
 }
 
+pub fn push() -> ReceiveMessage {
+    ReceiveMessage { auto_renew: true, lease: None, ..poll() }
+}
+
+pub fn dead_letters() -> ReceiveMessage {
+    let queue = Some(Queue { topic: named("%DLQ%g"), ..Queue::default() });
+    ReceiveMessage { group: named("undertaker"), queue, ..poll() }
+}
+
+pub fn attempts(messages: &[Message]) -> Vec<i32> {
+    messages.iter().map(|message| header(message).attempt()).collect()
+}
+
 pub fn producer_settings() -> Settings {
     let topics = named("t").into_iter().collect();
     let publishing = Some(Publishing { topics, ..Publishing::default() });
@@ -109,6 +140,15 @@ impl Stream {
 }
 
 impl Raw {
+    /// Replaces every header but the client's id.
+    pub fn sign(&mut self, key: &str, time: &str, signature: &str) {
+        let claim = format!(
+            "MQv2-HMAC-SHA1 Credential={key}, SignedHeaders=x-mq-date-time, Signature={signature}"
+        );
+        self.headers.truncate(1);
+        self.headers.extend([("authorization", claim), ("x-mq-date-time", time.into())]);
+    }
+
     pub async fn status(&self, method: &str, request: &impl prost::Message) -> Status {
         self.call::<StatusReply>(method, request).await.status.unwrap()
     }
@@ -143,6 +183,12 @@ impl Raw {
         let (receipt, lease) = (header(message).receipt().into(), time(lease));
         let request = ChangeLease { group: named("g"), topic: named("t"), receipt, lease };
         self.call("ChangeInvisibleDuration", &request).await
+    }
+
+    pub async fn bury(&self, message: &Message) -> Code {
+        let (receipt, id) = (header(message).receipt().into(), header(message).id.clone());
+        let request = ForwardToDeadLetters { group: named("g"), topic: named("t"), receipt, id };
+        self.status("ForwardMessageToDeadLetterQueue", &request).await.code()
     }
 
     /// Opens the Telemetry stream, and gives the server's settings too.

@@ -169,7 +169,7 @@ async fn what_is_not_a_request_of_this_service_fails_by_name() {
         (Code::NotImplemented, "PullMessage is not supported")
     );
     for bytes in
-        [vec![], vec![0, 0, 0, 0, 2, 0xff, 0xff], vec![0, 0xff, 0xff, 0xff, 0xff], vec![1; 5]]
+        [vec![], vec![0, 0, 0, 0, 2, 0xff, 0xff], vec![0, 0, 0, 0, 9], vec![0; 10], vec![1; 5]]
     {
         let mut stream = client.open("SendMessage").await;
         stream.write_bytes(bytes);

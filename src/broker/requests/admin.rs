@@ -85,6 +85,7 @@ impl Engine {
         if !state.ledger.groups.contains_key(group) {
             return Err(refusals::no_group(group));
         }
+        state.ledger.check_room_for_subscription(group, topic)?;
         // Members that had yet to hear of the last reset may not be back since a restart.
         let own = state.ledger.subscriptions.get(group, topic);
         let has_members = is_online || own.is_some_and(|own| !own.resets.is_empty());

@@ -34,6 +34,28 @@ pub(super) struct Delay {
     pub level: Option<u32>,
 }
 
+/// What a producer is given in order to recall a delayed message.
+pub(crate) struct RecallHandle {
+    pub broker: String,
+    due: Timestamp,
+    id: String,
+}
+
+impl RecallHandle {
+    /// `None` if it is malformed, or another topic's.
+    pub fn read(handle: &str, topic: &str) -> Option<Self> {
+        let text = String::from_utf8(URL_SAFE.decode(handle).ok()?).ok()?;
+        match text.splitn(5, ' ').collect::<Vec<_>>()[..] {
+            ["v1", own, broker, due, id] if own == topic => Some(Self {
+                broker: broker.into(),
+                due: Timestamp(due.parse().ok()?),
+                id: id.into(),
+            }),
+            _ => None,
+        }
+    }
+}
+
 impl Engine {
     /// Levels beyond the last are the last.
     pub(super) fn level_delay(&self, level: u32) -> Delay {
@@ -158,21 +180,14 @@ impl Engine {
 
     /// Returns the id of the message that will now never be delivered.
     pub(super) fn recall(&self, topic: &str, handle: &str) -> Result<String, Status> {
-        let text = URL_SAFE.decode(handle).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        let words: Vec<_> = text.iter().flat_map(|text| text.splitn(5, ' ')).collect();
         let refuse = |remark| Status::new(ResultCode::ILLEGAL_OPERATION, remark);
-        let (due, id) = match words[..] {
-            ["v1", own, name, due, id] if own == topic && name == &*self.options.name => {
-                (due.parse().ok(), id)
-            }
-            _ => (None, ""),
-        };
         let foreign = || {
             refuse("that is not a recall handle of this topic and broker")
                 .because(Cause::ForeignReceipt)
         };
-        let waiter =
-            Waiter::Delayed { topic: topic.into(), due: Timestamp(due.ok_or_else(foreign)?) };
+        let own = RecallHandle::read(handle, topic).filter(|own| own.broker == *self.options.name);
+        let RecallHandle { due, id, .. } = own.ok_or_else(foreign)?;
+        let (waiter, id) = (Waiter::Delayed { topic: topic.into(), due }, id.as_str());
 
         let state = &mut *self.state.lock();
         self.make_findable(state)?;

@@ -30,6 +30,7 @@ impl Engine {
             if !self.options.auto_create_groups {
                 return Err(refusals::no_group(name));
             }
+            state.ledger.check_room_for_group(name)?;
             self.record(state, [Change::Group(GroupConfig::new(name))])?;
         }
         Ok(&state.ledger.groups[name])
@@ -58,6 +59,7 @@ impl Engine {
         match state.ledger.subscriptions.get(group, topic) {
             Some(own) if own.takes_leases || !takes_leases => Ok(()),
             _ => {
+                state.ledger.check_room_for_subscription(group, topic)?;
                 self.allowance.revoke();
                 self.record(state, [Change::Reader(group.into(), topic.into(), takes_leases)])
             }
@@ -88,6 +90,7 @@ impl Engine {
         }
         let state = &mut *self.state.lock();
         self.group(state, group)?;
+        state.ledger.check_room_for_subscription(group, topic)?;
         self.record(state, [Change::Mode(group.into(), topic.into(), mode)])
     }
 
@@ -95,6 +98,7 @@ impl Engine {
         check_config(config)?;
         let mut state = self.state.lock();
         if state.ledger.groups.get(&config.name) != Some(config) {
+            state.ledger.check_room_for_group(&config.name)?;
             self.record(&mut state, [Change::Group(config.clone())])?;
             drop(state);
             self.announce_routes();

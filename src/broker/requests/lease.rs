@@ -42,17 +42,7 @@ struct Undelivered {
 impl Drop for Undelivered {
     fn drop(&mut self) {
         let Self { engine, group, topic, leases } = self;
-        for id in leases {
-            let (state, now) = (&mut *engine.state.lock(), engine.clock.now());
-            let Ok((own, key, old)) = engine.held(state, group, topic, id) else { continue };
-            let (attempt, serial) = (old.attempt - 1, engine.next_serial());
-            let undone = Lease { attempt, until: now, serial, is_last: false, ..old };
-            let change = own.lease(key, undone);
-            // Should this fail, the lease runs its time.
-            if engine.record(state, [change]).is_ok() {
-                engine.wake_at(now);
-            }
-        }
+        leases.iter().for_each(|id| engine.take_back(group, topic, id, false));
     }
 }
 
@@ -71,6 +61,32 @@ impl Engine {
             undelivered.leases.clear();
             outcome
         })
+    }
+
+    /// Ends a lease now. If it `was_tried`, that is as if its time had run out: the attempt counts,
+    /// and the receipt is good until the next delivery. Should this fail, the lease runs its time.
+    pub(in crate::broker) fn take_back(
+        &self,
+        group: &str,
+        topic: &str,
+        id: &LeaseId,
+        was_tried: bool,
+    ) {
+        let (mut state, now) = (self.state.lock(), self.clock.now());
+        let Ok((own, key, old)) = self.held(&state, group, topic, id) else { return };
+        let mut ended = Lease { until: old.until.min(now), ..old };
+        if !was_tried {
+            let attempt = old.attempt.saturating_sub(1);
+            ended = Lease { attempt, serial: self.next_serial(), is_last: false, ..ended };
+        }
+        let change = own.lease(key, ended);
+        if ended != old && self.record_leases(&mut state, vec![change], false).is_ok() {
+            // Timed work makes any dead letter, but parked polls need not wait for that.
+            state.ledger.subscriptions.get_mut(group, topic).map(|own| own.expire(now));
+            drop(state);
+            self.wake_at(now);
+            self.sync_soon();
+        }
     }
 
     /// A number that no recent lease has had. RocketMQ's clients take 999
@@ -92,7 +108,7 @@ impl Engine {
     }
 
     /// The lease that `id` names, if it is still its message's latest. It may have run out.
-    fn held<'a>(
+    pub(in crate::broker) fn held<'a>(
         &self,
         state: &'a State,
         group: &str,

@@ -1,6 +1,7 @@
 //! Heartbeats, leaving, member lists and queue locks.
 
 use super::topics;
+use crate::broker::capacity::MAX_FILTER_BYTES;
 use crate::broker::engine::Engine;
 use crate::broker::members::{MAX_MEMBERSHIPS, MAX_PRODUCER_GROUP_BYTES};
 use crate::broker::refusals;
@@ -54,6 +55,10 @@ impl Connection {
             )
         } else if !self.engine.members.lock().has_room_for(self.id, producer_groups) {
             format!("a connection can be in {MAX_MEMBERSHIPS} producer groups at most")
+        } else if !self.engine.members.lock().has_room_for_filters(consumers) {
+            format!(
+                "the filters of all members would be over the limit of {MAX_FILTER_BYTES} bytes"
+            )
         } else {
             return Ok(());
         };

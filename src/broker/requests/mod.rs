@@ -22,7 +22,7 @@ pub(super) use retry::redelivered;
 pub(super) use topics::check_config as check_topic_config;
 
 #[cfg(feature = "grpc")]
-pub(crate) use delay::MAX_DELAY;
+pub(crate) use delay::{MAX_DELAY, RecallHandle};
 
 use super::session::Connection;
 use crate::format::{TransactionType, properties};

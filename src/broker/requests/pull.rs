@@ -186,6 +186,7 @@ impl Engine {
         if is_saved || own.is_some_and(|own| own.resets.contains(&lane)) {
             return Ok(false);
         }
+        state.ledger.check_room_for_subscription(group, topic)?;
         self.record(state, [Change::Offset(group.into(), topic.into(), lane, offset)])
             .map(|()| true)
     }

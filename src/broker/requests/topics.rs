@@ -183,6 +183,7 @@ impl Engine {
     ) -> Result<(), Status> {
         let mut state = self.state.lock();
         if is_needed(state.ledger.topics.get(&config.name)) {
+            state.ledger.check_room_for_topic(&config.name)?;
             self.record(&mut state, [Change::Topic(config.clone())])?;
             drop(state);
             tracing::info!(topic = config.name, queues = config.write_queues, "topic set");
@@ -207,17 +208,17 @@ impl Engine {
 
     pub(in crate::broker) fn create_on_lookup(&self, name: &str) {
         if self.options.create_topics_on_lookup {
-            self.create_on_demand(name);
+            // A name that cannot be a topic is simply not found.
+            let _ = self.create_on_demand(name);
         }
     }
 
-    pub(in crate::broker) fn create_on_demand(&self, name: &str) {
-        // A name that cannot be a topic is simply not found.
-        if self.options.auto_create_topics
-            && self.create_topic(&TopicConfig::new(name, DEFAULT_QUEUES)).is_ok()
-        {
+    pub(in crate::broker) fn create_on_demand(&self, name: &str) -> Result<(), Status> {
+        if self.options.auto_create_topics {
+            self.create_topic(&TopicConfig::new(name, DEFAULT_QUEUES))?;
             self.sync_soon();
         }
+        Ok(())
     }
 
     pub(super) fn delete_topic(&self, name: &str) -> Result<(), Status> {

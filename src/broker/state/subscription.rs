@@ -233,39 +233,47 @@ fn keys(lane: Lane, offsets: Range<QueueOffset>) -> Range<Key> {
 
 /// Every subscription, by group and topic.
 #[derive(Default)]
-pub(in crate::broker) struct Subscriptions(BTreeMap<String, BTreeMap<String, Subscription>>);
+pub(in crate::broker) struct Subscriptions {
+    by_group: BTreeMap<String, BTreeMap<String, Subscription>>,
+    count: usize,
+}
 
 impl Subscriptions {
     pub fn get(&self, group: &str, topic: &str) -> Option<&Subscription> {
-        self.0.get(group)?.get(topic)
+        self.by_group.get(group)?.get(topic)
     }
 
     pub fn get_mut(&mut self, group: &str, topic: &str) -> Option<&mut Subscription> {
-        self.0.get_mut(group)?.get_mut(topic)
+        self.by_group.get_mut(group)?.get_mut(topic)
     }
 
     pub(super) fn get_or_add(&mut self, group: String, topic: String) -> &mut Subscription {
         let new = self.get(&group, &topic).is_none().then(|| Subscription::new(&group, &topic));
-        self.0
+        self.count += usize::from(new.is_some());
+        self.by_group
             .entry(group)
             .or_default()
             .entry(topic)
             .or_insert_with(|| new.expect("it was missing"))
     }
 
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Subscription> {
-        self.0.values().flat_map(BTreeMap::values)
+        self.by_group.values().flat_map(BTreeMap::values)
     }
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Subscription> {
-        self.0.values_mut().flat_map(BTreeMap::values_mut)
+        self.by_group.values_mut().flat_map(BTreeMap::values_mut)
     }
 
     pub(super) fn remove_group(&mut self, group: &str) {
-        self.0.remove(group);
+        self.count -= self.by_group.remove(group).map_or(0, |topics| topics.len());
     }
 
     pub(super) fn remove_topic(&mut self, topic: &str) {
-        self.0.values_mut().for_each(|topics| drop(topics.remove(topic)));
+        self.count -= self.by_group.values_mut().filter_map(|topics| topics.remove(topic)).count();
     }
 }

@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
+use super::commands::Commands;
 use super::connection::Connection;
+use super::leases::Leases;
 use super::proto::{Check, Command, Settings};
-use super::renewal::Renewed;
 use super::status::Result;
 use super::{Gateway, outgoing, receipt, settings};
 use crate::broker::{self, Cluster, Session};
@@ -18,15 +19,14 @@ use crate::protocol::{
     TransactionCheck,
 };
 
-/// When the last handle is dropped, its memberships end and its renewed leases are given back.
+/// When the last handle is dropped, its memberships end, and the leases that it still has too.
 pub(super) struct Client {
     pub id: Arc<str>,
     pub language: String,
-    pub renewed: Renewed,
+    pub leases: Leases,
     /// As the client sent them. Calls may come first.
     pub settings: Mutex<Option<Settings>>,
-    /// Its Telemetry stream.
-    pub commands: Mutex<Option<mpsc::Sender<Command>>>,
+    pub commands: Commands,
     /// The topics that it has sent transactional messages to, and so has a checker for.
     pub transacts_on: Mutex<BTreeSet<String>>,
     this: Weak<Self>,
@@ -42,9 +42,9 @@ impl Client {
         Arc::new_cyclic(|this| Self {
             id: id.into(),
             language: language.into(),
-            renewed: Renewed::default(),
+            leases: Leases::new(&connection.gateway.service.cluster),
             settings: Mutex::default(),
-            commands: Mutex::default(),
+            commands: Commands::default(),
             transacts_on: Mutex::default(),
             this: Weak::clone(this),
             gateway: Arc::downgrade(&connection.gateway),
@@ -106,11 +106,6 @@ impl Client {
         self.cluster.brokers().iter().map(|broker| self.call(broker.name(), &request)).collect()
     }
 
-    /// Never waits, since a client may have stopped reading. Returns whether it is on its way.
-    pub fn tell(&self, command: Command) -> bool {
-        self.commands.lock().as_ref().is_some_and(|stream| stream.try_send(command).is_ok())
-    }
-
     /// Ends its polls.
     pub fn end(&self) {
         self.has_ended.send_replace(true);
@@ -133,10 +128,10 @@ impl Client {
             ..Command::default()
         };
         let takes =
-            |own: &Self| own.transacts_on.lock().contains(topic) && own.tell(command.clone());
+            |own: &Self| own.transacts_on.lock().contains(topic) && own.commands.tell(&command);
         let mut others = gateway.iter().flat_map(|gateway| gateway.clients.all());
         if !takes(self) && !others.any(|other| takes(&other)) {
-            self.tell(command);
+            self.commands.tell(&command);
         }
     }
 }
@@ -157,10 +152,4 @@ impl Peer for Client {
 
     /// Its next call opens a new session.
     fn event(&self, _: PeerEvent) {}
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.give_back_all();
-    }
 }

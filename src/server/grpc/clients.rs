@@ -38,8 +38,11 @@ impl Clients {
             let reason = format!("{MAX_PER_CONNECTION} clients share this connection already");
             return Err(Code::TooManyRequests.because(reason));
         }
-        let (client, connections) =
-            by_id.entry(id.into()).or_insert_with(|| (Client::new(connection, id, language), 0));
+        let (client, connections) = by_id.entry(id.into()).or_insert_with(|| {
+            let (gateway, client) = (&connection.gateway, Client::new(connection, id, language));
+            gateway.absent.welcome(gateway, &client);
+            (client, 0)
+        });
         *connections += usize::from(seen.insert(Arc::clone(&client.id), Instant::now()).is_none());
         Ok(Arc::clone(client))
     }
@@ -56,11 +59,12 @@ impl Clients {
         client.end();
     }
 
-    pub fn disconnect(&self, connection: ConnectionId) {
+    pub fn disconnect(&self, connection: &Connection) {
         self.forget_silent(connection, Duration::ZERO);
     }
 
-    pub fn forget_silent(&self, connection: ConnectionId, limit: Duration) {
+    pub fn forget_silent(&self, connection: &Connection, limit: Duration) {
+        let (gateway, connection) = (&connection.gateway, connection.id());
         let mut state = self.0.lock();
         let Some(mut seen) = state.seen.remove(&connection) else { return };
         let mut gone = Vec::new();
@@ -74,6 +78,8 @@ impl Clients {
         if !seen.is_empty() {
             state.seen.insert(connection, seen);
         }
+        // Under the lock, so that one that comes straight back finds its leases.
+        gone.iter().for_each(|(client, _)| gateway.absent.add(gateway, client));
         drop(state);
         gone.iter().for_each(|(client, _)| client.end());
     }

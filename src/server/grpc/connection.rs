@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::farewell::Answers;
 use super::{Gateway, dispatch};
 use crate::server::buffers::Share;
 use crate::server::limits::Quota;
@@ -24,6 +25,9 @@ use crate::time::either;
 
 /// Streams beyond the limits on requests and polls, so that a client is refused and not held up.
 const SPARE_STREAMS: usize = 1024;
+/// The calls that a connection may make before one that is signed. So a peer without a key can
+/// hold no more streams than this, even if it reads none of its refusals.
+const MAX_UNSIGNED_CALLS: usize = 100;
 
 /// What the calls on one connection share.
 pub(super) struct Connection {
@@ -32,8 +36,12 @@ pub(super) struct Connection {
     pub local: SocketAddr,
     pub requests: Quota,
     pub parked_polls: Quota,
+    pub answers: Answers,
     /// When a client that is allowed here last made a call.
-    pub last_request: Mutex<Instant>,
+    last_request: Mutex<Instant>,
+    /// `None` once it has made a signed one.
+    unsigned_calls: Mutex<Option<usize>>,
+    is_unwelcome: Notify,
     buffered: Arc<Mutex<(usize, Share)>>,
 }
 
@@ -49,12 +57,35 @@ impl Connection {
         (self.remote, self.local)
     }
 
+    /// Notes a call that is allowed here.
+    pub fn admit(&self) {
+        *self.last_request.lock() = Instant::now();
+        *self.unsigned_calls.lock() = None;
+    }
+
+    /// Notes one that is not.
+    pub fn turn_away(&self) {
+        if let Some(count) = &mut *self.unsigned_calls.lock() {
+            *count += 1;
+            if *count > MAX_UNSIGNED_CALLS {
+                self.is_unwelcome.notify_one();
+            }
+        }
+    }
+
     pub fn buffer(&self) -> Buffered {
         Buffered { bytes: 0, total: Arc::clone(&self.buffered) }
     }
 }
 
 impl Buffered {
+    /// Further bytes of the same connection.
+    pub fn and(&self, bytes: usize) -> Self {
+        let mut more = Self { bytes: 0, total: Arc::clone(&self.total) };
+        more.resize(bytes);
+        more
+    }
+
     pub fn resize(&mut self, bytes: usize) {
         let (total, share) = &mut *self.total.lock();
         *total = *total - std::mem::replace(&mut self.bytes, bytes) + bytes;
@@ -72,7 +103,7 @@ impl Drop for Buffered {
 /// until the last of them has gone, so that none can bring it back.
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.gateway.clients.disconnect(self.id());
+        self.gateway.clients.disconnect(self);
     }
 }
 
@@ -97,7 +128,10 @@ async fn run(
         local: canonical(stream.local_addr()?),
         requests: Quota::new(limits.requests_per_connection),
         parked_polls: Quota::new(limits.parked_polls_per_connection),
+        answers: Answers::new(),
         last_request: Instant::now().into(),
+        unsigned_calls: Some(0).into(),
+        is_unwelcome: Notify::new(),
         buffered: Arc::new((0, service.buffers.share(&evicted)).into()),
     });
     let opening = timeout(limits.idle_timeout, tls::open(stream, Some(&gateway.tls)));
@@ -108,10 +142,10 @@ async fn run(
 
     let streams = limits.requests_per_connection.saturating_add(limits.parked_polls_per_connection);
     let answer = service_fn(|request| {
-        let answering = dispatch::answer(Arc::clone(&connection), request);
+        let answering = dispatch::answer(&connection, request);
         async { Ok::<_, Infallible>(answering.await) }
     });
-    let exchange = http2::Builder::new(TokioExecutor::new())
+    let exchange = http2::Builder::new(connection.answers.clone())
         .auto_date_header(false)
         .max_concurrent_streams(u32::try_from(streams.saturating_add(SPARE_STREAMS)).ok())
         // A consumer that shuts down cancels all its polls at once.
@@ -125,11 +159,14 @@ async fn run(
         () = evicted.notified() => {
             return Err("it has held buffers longest, and they are over their limit".into());
         }
+        () = connection.is_unwelcome.notified() => {
+            return Err(format!("none of its first {MAX_UNSIGNED_CALLS} calls was signed").into());
+        }
         () = until_idle(&connection) => return Ok(format!("no request for {:?}", limits.idle_timeout)),
         () = service.stopped() => {}
     }
     exchange.as_mut().graceful_shutdown();
-    let _ = timeout(LINGER, exchange).await;
+    let _ = timeout(LINGER, connection.answers.finish(exchange)).await;
     Ok("the listener stops".into())
 }
 
@@ -139,6 +176,6 @@ async fn until_idle(connection: &Connection) {
     let limit = service.options.limits.idle_timeout;
     while connection.last_request.lock().elapsed() < limit {
         sleep(limit / 8).await;
-        clients.forget_silent(connection.id(), limit);
+        clients.forget_silent(connection, limit);
     }
 }

@@ -2,15 +2,20 @@
 //!
 //! `connection` runs HTTP/2, `dispatch` finds each request's method, and `calls` has the methods,
 //! which make the same requests of the cluster as any other transport. gRPC ties calls together
-//! only by a client id, so `clients` keeps what lasts between them.
+//! only by a client id, so `clients` keeps what lasts between them: `commands` for a client to
+//! read, and its `leases`, with their `renewal` and their end after its `absence`.
 
+mod absence;
 mod access;
 mod calls;
 mod client;
 mod clients;
+mod commands;
 mod connection;
 mod dispatch;
+mod farewell;
 mod incoming;
+mod leases;
 mod outgoing;
 #[allow(
     unnameable_types,
@@ -19,6 +24,7 @@ mod outgoing;
 mod proto;
 mod receipt;
 mod renewal;
+mod requests;
 mod settings;
 mod status;
 
@@ -30,6 +36,7 @@ use parking_lot::Mutex;
 use super::service::Service;
 use super::{ListenError, ServerTls};
 use crate::time::{Executor, Timers};
+use absence::Absent;
 use clients::Clients;
 
 /// The port of RocketMQ's proxy, and so the one in its clients' examples.
@@ -48,9 +55,12 @@ struct Gateway {
     service: Arc<Service>,
     tls: ServerTls,
     clients: Clients,
-    /// Renews leases on the brokers' clock, so that advancing a manual one waits for it.
-    renewals: Executor,
+    absent: Absent,
+    /// Renews and ends leases on the brokers' clock, so that advancing a manual one waits for it.
+    background: Executor,
     timers: Timers,
+    /// Held from checking a lease until it has made a dead letter, so that it cannot make two.
+    burial: Mutex<()>,
     /// Spreads messages without a group over their topic's queues.
     turns: Mutex<fastrand::Rng>,
 }
@@ -70,7 +80,9 @@ pub(super) fn open(service: &Arc<Service>, port: Port) -> Result<SocketAddr, Lis
         service: Arc::clone(service),
         tls: tls.for_http2(),
         clients: Clients::default(),
-        renewals: Executor::new(&service.clock),
+        absent: Absent::default(),
+        background: Executor::new(&service.clock),
+        burial: Mutex::default(),
         timers: Timers::new(&service.clock),
         turns: fastrand::Rng::with_seed(0).into(),
     });
@@ -88,6 +100,7 @@ fn self_signed() -> Result<ServerTls, ListenError> {
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        self.renewals.stop();
+        self.background.stop();
+        self.absent.dismiss(&self.service.cluster);
     }
 }

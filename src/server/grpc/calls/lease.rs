@@ -3,14 +3,14 @@
 use futures_util::future::join_all;
 
 use super::{Caller, done};
-use crate::protocol::{PopRequest, Request, SendBack};
+use crate::protocol::{Call, PopRequest, Request, SendBack};
+use crate::server::grpc::leases::Held;
 use crate::server::grpc::proto::{
     AckEntry, AckMessage, Acked, AckedEntry, ChangeLease, Changed, Code, ForwardToDeadLetters,
     StatusReply, Time,
 };
 use crate::server::grpc::receipt::Receipt;
-use crate::server::grpc::renewal::{self, Held};
-use crate::server::grpc::status::{self, Result};
+use crate::server::grpc::status::{self, Failure, Result};
 
 /// Clients acknowledge one message at a time, or one poll's.
 const MAX_ACKS: usize = 1024;
@@ -29,10 +29,10 @@ impl Caller {
 
     async fn ack_entry(&self, group: &str, topic: &str, entry: &AckEntry) -> Result<AckedEntry> {
         let acking = async {
-            let held = self.client.held(group, topic, &entry.receipt)?;
+            let held = self.client.leases.find(group, topic, &entry.receipt)?;
             let latest = held.receipt.lock().await;
             let acked = self.ack_lease(&held, &latest).await;
-            self.client.settle(&entry.receipt, &held, &acked);
+            self.client.leases.settle(&entry.receipt, &held, &acked);
             acked
         };
         let status = status::of_entry(&acking.await)?;
@@ -58,39 +58,48 @@ impl Caller {
         let duration = duration.filter(|&own| own <= PopRequest::MAX_LEASE).ok_or_else(|| {
             Code::IllegalInvisibleTime.because("the invisible time must be from 0 to 12 hours")
         })?;
-        let held = self.client.held(group, topic, &request.receipt)?;
+        let held = self.client.leases.find(group, topic, &request.receipt)?;
         let latest = held.receipt.lock().await;
         // A push consumer changes a lease only to have the message retried.
-        let release = held.renewal.is_some() || duration.is_zero();
+        let release = held.is_renewed || duration.is_zero();
         let change = held.change(&latest.lease, duration, release);
         let changed = self.client.ask(&latest.lease.broker, &change).await;
-        self.client.settle(&request.receipt, &held, &changed);
+        // The new time may be a retry's delay, so it stands even if the client vanishes.
+        self.client.leases.settle(&request.receipt, &held, &changed);
         Ok(Receipt { lease: changed?, position: latest.position })
     }
 
     pub async fn bury(&self, request: ForwardToDeadLetters) -> Result<StatusReply> {
         let group = status::group_name(request.group.as_ref())?;
         let topic = status::topic_name(request.topic.as_ref())?;
-        let held = self.client.held(group, topic, &request.receipt)?;
-        let mut latest = held.receipt.lock().await;
-        let burying = async {
-            // Only the lease's holder may do this, and renewing shows that the client still is.
-            let broker = latest.lease.broker.clone();
-            let renew = held.change(&latest.lease, renewal::LEASE, false);
-            latest.lease = self.client.ask(&broker, &renew).await?;
-            let back = Request::SendBack(SendBack {
-                group: group.into(),
-                position: latest.position,
-                delay_level: -1,
-                max_reconsume_times: None,
-                id: request.id.clone(),
-                topic: topic.into(),
-            });
-            // That ends the lease too.
-            self.client.ask::<()>(&broker, &back).await
-        };
+        let held = self.client.leases.find(group, topic, &request.receipt)?;
+        let latest = held.receipt.lock().await;
+        let burying = async { Ok(self.send_back(&held, &latest, &request.id)?.await.map(drop)?) };
         let buried = burying.await;
-        self.client.settle(&request.receipt, &held, &buried);
+        self.client.leases.settle(&request.receipt, &held, &buried);
         buried.map(|()| done())
+    }
+
+    /// One request makes the dead letter and ends the lease, so a failure leaves the receipt good.
+    fn send_back(
+        &self,
+        held: &Held,
+        Receipt { lease, position }: &Receipt,
+        id: &str,
+    ) -> Result<Call> {
+        let down = || Failure::Unavailable(format!("no broker {:?} is running", lease.broker));
+        let broker = self.service().cluster.broker(&lease.broker).ok_or_else(down)?;
+        let back = Request::SendBack(SendBack {
+            group: held.group.clone(),
+            position: *position,
+            delay_level: -1,
+            max_reconsume_times: None,
+            id: id.into(),
+            topic: held.topic.clone(),
+        });
+        let _alone = self.connection.gateway.burial.lock();
+        // The request names no lease, but only its holder may make it.
+        broker.check_lease(&held.group, &held.topic, lease)?;
+        Ok(self.client.call(&lease.broker, &back))
     }
 }

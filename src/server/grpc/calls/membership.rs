@@ -5,44 +5,57 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, Stream};
-use tokio::sync::mpsc;
-use tonic::Streaming;
 
 use super::{Caller, done};
 use crate::server::grpc::client::Client;
 use crate::server::grpc::proto::{Code, Command, Settings, StatusReply};
+use crate::server::grpc::requests::Requests;
 use crate::server::grpc::settings;
-use crate::server::grpc::status::Result;
-
-/// Commands that wait for a client to read them. A check that finds no room is asked again later.
-const MAX_UNREAD_COMMANDS: usize = 1024;
+use crate::server::grpc::status::{Failure, Result};
+use crate::server::limits::Place;
 
 /// The pauses between repeats of the first settings for Node's client.
 const REPEAT_MILLIS: [u64; 5] = [20, 100, 500, 2500, 12_500];
 
 impl Caller {
     /// Answers the client's settings, and carries the brokers' questions, until either side stops.
-    pub fn telemetry(self, commands: Streaming<Command>) -> impl Stream<Item = Command> {
-        let (sender, questions) = mpsc::channel(MAX_UNREAD_COMMANDS);
+    /// All that time it has its `place` among the connection's requests.
+    pub fn telemetry(
+        self,
+        commands: Requests,
+        place: Place,
+    ) -> Result<impl Stream<Item = Command>> {
+        let questions = self.client.commands.open(&self.connection)?;
         // This does not keep the client, whose stream may stay open after it has left.
         let (connection, client) = (self.connection, Arc::downgrade(&self.client));
-        *self.client.commands.lock() = Some(sender);
-        stream::unfold((commands, questions), move |(mut commands, mut questions)| {
+        Ok(stream::unfold(Some((commands, questions, place)), move |open| {
             let (connection, client) = (connection.clone(), client.clone());
             async move {
+                let (mut commands, mut questions, place) = open?;
                 let next = loop {
-                    tokio::select! {
+                    let command = tokio::select! {
                         () = connection.gateway.service.stopped() => return None,
-                        question = questions.recv() => break question?,
-                        command = commands.message() => {
-                            let Some(settings) = command.ok()??.settings else { continue };
+                        question = questions.recv() => break question?.command,
+                        command = commands.next::<Command>() => command,
+                    };
+                    match command {
+                        Ok(Some(Command { settings: Some(settings), .. })) => {
                             break Self { connection, client: client.upgrade()? }.adopt(settings);
                         }
+                        Ok(Some(_)) => {}
+                        // What follows cannot be trusted to begin with a command.
+                        Err(Failure::Refused(status)) => {
+                            return Some((
+                                Command { status: Some(status), ..Command::default() },
+                                None,
+                            ));
+                        }
+                        Ok(None) | Err(_) => return None,
                     }
                 };
-                Some((next, (commands, questions)))
+                Some((next, Some((commands, questions, place))))
             }
-        })
+        }))
     }
 
     fn adopt(&self, settings: Settings) -> Command {
@@ -61,12 +74,12 @@ impl Caller {
         answer
     }
 
-    pub async fn heartbeat(&self) -> Result<StatusReply> {
+    pub async fn heartbeat(&self, _request: ()) -> Result<StatusReply> {
         try_join_all(self.client.introduce()).await?;
         Ok(done())
     }
 
-    pub fn terminate(&self) -> StatusReply {
+    pub fn terminate(&self, _request: ()) -> StatusReply {
         self.connection.gateway.clients.terminate(&self.client);
         done()
     }
@@ -78,6 +91,6 @@ async fn repeat(client: Weak<Client>, settings: Command) {
     for millis in REPEAT_MILLIS {
         tokio::time::sleep(Duration::from_millis(millis)).await;
         let Some(client) = client.upgrade() else { return };
-        client.tell(settings.clone());
+        client.commands.tell(&settings);
     }
 }

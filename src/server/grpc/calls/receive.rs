@@ -2,6 +2,7 @@
 
 use std::iter;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::stream::{self, Stream, StreamExt};
@@ -10,11 +11,11 @@ use prost::Message;
 use super::Caller;
 use crate::format::topic;
 use crate::protocol::{Leased, PopRequest, Popped, Request};
+use crate::server::grpc::leases::{Held, Unsent};
 use crate::server::grpc::proto::{Code, ReceiveMessage, Received, Time};
 use crate::server::grpc::receipt::Receipt;
-use crate::server::grpc::renewal::{self, Held, Renewal, Unsent};
 use crate::server::grpc::status::{self, Failure, Result};
-use crate::server::grpc::{outgoing, settings};
+use crate::server::grpc::{outgoing, renewal, settings};
 use crate::server::rehost;
 
 /// For a poll that names neither a time nor a deadline.
@@ -26,6 +27,8 @@ const MAX_MARGIN: Duration = Duration::from_secs(2);
 const BYTES_PER_PLACE: usize = 1 << 10;
 /// Clients use a UUID, and each lease keeps a copy.
 const MAX_ATTEMPT_ID: usize = 128;
+/// What gRPC's libraries take unless told otherwise.
+const USUAL_MAX_FRAME_BYTES: usize = 4 << 20;
 
 impl Caller {
     /// The status, each message, and the time.
@@ -39,25 +42,25 @@ impl Caller {
         let is_usable =
             |id: &String| request.auto_renew && (1..=MAX_ATTEMPT_ID).contains(&id.len());
         let attempt_id = request.attempt_id.filter(is_usable);
-        attempt_id.iter().for_each(|id| self.client.give_back_unseen(id));
+        attempt_id.iter().for_each(|id| self.client.leases.give_back_unseen(id));
         let messages = self.poll(pop.clone(), places).await?;
 
         let (clock, host) = (&self.service().clock, self.connection.local);
         let with_receipt = |leased: Leased| {
             let receipt =
                 Receipt { lease: leased.lease.clone(), position: leased.record.position() };
-            let text = receipt.to_string();
+            let (text, mut held) =
+                (receipt.to_string(), Held::new(&pop.group, &pop.topic, receipt));
             if request.auto_renew {
-                let (group, topic) = (pop.group.clone(), pop.topic.clone());
-                let renewal = Some(Renewal::new(clock, attempt_id.clone()));
-                let held = Held { group, topic, receipt: receipt.into(), renewal };
-                self.client.keep_renewed(&self.connection.gateway, text.clone(), held);
+                let (until, attempt_id) = (clock.after(renewal::LONGEST), attempt_id.clone());
+                held = Held { is_renewed: true, until, attempt_id, ..held };
             }
-            (leased, text)
+            (leased, text, Arc::new(held))
         };
         let messages: Vec<_> = messages.into_iter().map(with_receipt).collect();
-        let renewed = messages.iter().filter(|_| request.auto_renew);
-        let receipts = renewed.map(|(_, receipt)| receipt.clone()).collect();
+        let leases = messages.iter().map(|(_, receipt, held)| (receipt.clone(), Arc::clone(held)));
+        self.client.keep(&self.connection.gateway, leases, renewal::INTERVAL);
+        let receipts = messages.iter().map(|(_, receipt, _)| receipt.clone()).collect();
         let unsent = Unsent { client: Arc::downgrade(&self.client), receipts };
         let status = match messages.len() {
             0 => Some(Code::MessageNotFound.status("no message came in time")),
@@ -65,10 +68,12 @@ impl Caller {
         };
         // Bodies are expanded one at a time, as the client reads.
         let topic = request.queue.and_then(|queue| queue.topic).unwrap_or_default();
-        let messages = messages.into_iter().map(move |(mut leased, receipt)| {
+        let messages = messages.into_iter().map(move |(mut leased, receipt, held)| {
             rehost::record(&mut leased.record, host);
             let message = Some(outgoing::leased_message(&leased, topic.clone(), receipt));
-            Received { message, ..Received::default() }
+            let frame = Received { message, ..Received::default() };
+            held.is_oversized.store(frame.encoded_len() > USUAL_MAX_FRAME_BYTES, Relaxed);
+            frame
         });
         let first = Received { status, ..Received::default() };
         let last = Received { time: Some(clock.now().into()), ..Received::default() };

@@ -65,8 +65,12 @@ impl Caller {
         };
         let mut found = find();
         if found.is_empty() {
-            brokers.iter().for_each(|broker| broker.create_on_demand(topic));
+            let created: Vec<_> =
+                brokers.iter().map(|broker| broker.create_on_demand(topic)).collect();
             found = find();
+            if found.is_empty() {
+                created.into_iter().collect::<std::result::Result<(), _>>()?;
+            }
         }
         if found.is_empty() {
             return Err(Code::TopicNotFound.because(format_args!("topic {topic:?} does not exist")));

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::route::{accepted, writable};
 use super::{Caller, done};
-use crate::broker::Broker;
+use crate::broker::{Broker, RecallHandle};
 use crate::format::java_hash;
 use crate::format::properties::{MESSAGE_GROUP, TRAN_MSG};
 use crate::message::{MAX_BATCH_BYTES, Message};
@@ -106,16 +106,14 @@ impl Caller {
 
     pub async fn recall(&self, request: RecallMessage) -> Result<Recalled> {
         let topic = status::topic_name(request.topic.as_ref())?;
-        let (group, handle) = (topic.into(), request.handle.clone());
-        let recall = Request::Recall { group, topic: topic.into(), handle };
-        for broker in self.service().cluster.brokers() {
-            match self.client.ask(broker.name(), &recall).await {
-                // It may be another broker's.
-                Err(Failure::Refused(status)) if status.code() == Code::InvalidReceiptHandle => {}
-                recalled => return Ok(Recalled { status: status::ok(), id: recalled? }),
-            }
-        }
-        Err(Code::BadRequest.because(format_args!("that is no recall handle of topic {topic:?}")))
+        let RecallHandle { broker, .. } =
+            RecallHandle::read(&request.handle, topic).ok_or_else(|| {
+                Code::BadRequest
+                    .because(format_args!("that is no recall handle of topic {topic:?}"))
+            })?;
+        let recall =
+            Request::Recall { group: topic.into(), topic: topic.into(), handle: request.handle };
+        Ok(Recalled { id: self.client.ask(&broker, &recall).await?, status: status::ok() })
     }
 }
 

@@ -41,6 +41,8 @@ build_grpc_scenarios() {
     recipe rust,ignore grpc >"$folder/orders.rs"
     GRPC_RUST_SCENARIOS=$(grpc_cargo test --lib --no-run)
     GRPC_RUST_RECIPE=$(RECIPE=$folder/orders.rs grpc_cargo test --test recipe --no-run)
+    # Not run here, only kept compiling.
+    grpc_cargo build --example benchmark >/dev/null
     export GRPC_JAVA_SCENARIOS=$classes:$libraries GRPC_PYTEST_RECIPE=$folder/test_orders.py
     export GRPC_RUST_SCENARIOS GRPC_RUST_RECIPE
 }

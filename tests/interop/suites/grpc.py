@@ -1,6 +1,8 @@
 """RocketMQ 5's official gRPC clients, side by side against one `pocketmq serve` that asks for an access key."""
 
 import argparse
+import base64
+import hmac
 import json
 import os
 import re
@@ -11,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from harness import wire
 from harness.clients import Environment, accounted_for, execute, junit, junit_outcome
 from harness.process import new_home
 from harness.report import Outcome, Report
@@ -18,6 +21,10 @@ from harness.serve import serve
 
 SOURCES = Path(__file__).parent.parent / "grpc"
 ACCESS_KEY, SECRET_KEY = "interop-key", "interop-secret"
+PULL_MESSAGE = 11
+# These send a body of the largest size, but their own limit on a reply keeps them from receiving one.
+LIMITED_CLIENTS = ("node", "rust")
+LARGEST_BODY = (bytes(range(251)) * 17_000)[: 4 << 20]
 
 
 def pytest(tests: str, environment: Environment) -> list[Outcome]:
@@ -57,6 +64,24 @@ CLIENTS: dict[str, Callable[[Environment], list[Outcome]]] = {
 }
 
 
+def pull(broker: str, topic: str, queue: int) -> bytes:
+    """A queue's first record, or nothing."""
+    has_subscription = 4
+    fields = {"consumerGroup": "remoting", "topic": topic, "queueId": queue, "queueOffset": 0, "maxMsgNums": 1}
+    fields |= {"sysFlag": has_subscription, "subscription": "*", "subVersion": 0, "AccessKey": ACCESS_KEY}
+    fields |= {"commitOffset": 0, "suspendTimeoutMillis": 0}
+    text = "".join(str(fields[name]) for name in sorted(fields))
+    signature = base64.b64encode(hmac.digest(SECRET_KEY.encode(), text.encode(), "sha1")).decode()
+    return wire.call(broker, PULL_MESSAGE, Signature=signature, **fields).body
+
+
+def receive_largest(broker: str, client: str) -> Outcome:
+    records = [pull(broker, f"{client}-largest", queue) for queue in range(4)]
+    is_whole = any(len(LARGEST_BODY).to_bytes(4, "big") + LARGEST_BODY in record for record in records)
+    failure = None if is_whole else f"no record has the body; their sizes are {list(map(len, records))}"
+    return Outcome("largest_message_is_received_by_remoting", None, failure)
+
+
 def add_hardware_address() -> None:
     """The Rust client makes its ids from one. The two ends lead only to each other, and stay down."""
     subprocess.run(["ip", "link", "add", "grpc0", "type", "veth", "peer", "name", "grpc1"], check=True)
@@ -85,6 +110,8 @@ def run(report: Report, options: list[str]) -> None:
             outcomes = CLIENTS[name]({**environment, "INTEROP_RUN": f"grpc-{name}"})
             for outcome in outcomes or [Outcome("the program itself", 0, "it ran no scenario")]:
                 report.add(f"grpc, {name}", outcome)
+            if name in LIMITED_CLIENTS:
+                report.add(f"grpc, {name}", receive_largest(server.broker, name))
 
         with ThreadPoolExecutor(len(chosen)) as pool:
             list(pool.map(run_client, chosen))

@@ -74,6 +74,13 @@ const scenarios = {
     assert.deepEqual({ tag: got.tag, keys: got.keys, properties: got.properties }, sent);
   },
 
+  // The client takes no reply over 4 MiB, so suites/grpc.py receives it by remoting.
+  async largest_message(test) {
+    const [{ send }, { lease }] = [await producerOf(test, 'node-largest'), await consumerOf(test, 'node-largest')];
+    await send(Uint8Array.from({ length: 4 << 20 }, (_, at) => at % 251));
+    await assert.rejects(lease(), /larger than max .* vs\.? 4194304/);
+  },
+
   async fifo_messages(test) {
     const [{ send }, { lease, expect }] = [await producerOf(test, 'node-order'), await consumerOf(test, 'node-order')];
     for (const body of ['1', '2']) await send(body, { messageGroup: 'order-7' });

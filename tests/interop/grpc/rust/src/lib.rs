@@ -102,6 +102,15 @@ async fn normal_message() {
     pair.consumer.shutdown().await.unwrap();
 }
 
+/// The client takes no reply over 4 MiB, so `suites/grpc.py` receives it by remoting.
+#[tokio::test]
+async fn largest_message() {
+    let pair = Pair::start("rust-largest").await;
+    pair.send(pair.message("").set_body((0..4 << 20).map(|at| (at % 251) as u8).collect())).await;
+    let error = pair.consumer.receive(pair.topic, &pair.filter).await.unwrap_err();
+    assert!(format!("{error:?}").contains("the limit is: 4194304"), "{error:?}");
+}
+
 #[tokio::test]
 async fn batch() {
     let pair = Pair::start("rust-batch").await;

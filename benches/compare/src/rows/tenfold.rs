@@ -75,7 +75,7 @@ fn recover(dir: &Path, body: &[u8]) -> Duration {
 
 /// Adds a tail and exits without closing. The clock stands still, so no checkpoint shortens it.
 pub fn crash(dir: &Path) -> Result<()> {
-    let store = async_options().clock(&ManualClock::new(Timestamp(0))).open(dir)?;
+    let store = async_options().clock(ManualClock::new(Timestamp(0))).open(dir)?;
     put_all(&store, len(&store)..len(&store) + TAIL, &body(128));
     process::exit(0)
 }

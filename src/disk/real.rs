@@ -61,7 +61,7 @@ impl FileSystem for RealDisk {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        os::rename(from, to)
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {

@@ -20,6 +20,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use manual::ManualClock;
+#[cfg(windows)]
+pub(crate) use wait::sleep;
 pub(crate) use wait::{Deadline, Stopwatch, block_on, thread_waker};
 #[cfg(feature = "client")]
 pub(crate) use {

@@ -46,6 +46,12 @@ impl Deadline {
     }
 }
 
+/// Unlike parking, this leaves a wake-up for the wait that it is meant for.
+#[cfg(windows)]
+pub(crate) fn sleep(duration: Duration) {
+    thread::sleep(duration);
+}
+
 struct Unpark(Thread);
 
 impl Wake for Unpark {

@@ -24,6 +24,10 @@ pub fn allocate(_: &File, _: std::ops::Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)
+}
+
 /// A map keeps the bytes of a file that has no name any more.
 pub fn remove_mapped_file(path: &Path, _aside: &Path) -> io::Result<()> {
     fs::remove_file(path)

@@ -5,11 +5,15 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Duration;
+
+use crate::time::sleep;
 
 const DELETE: u32 = 0x0001_0000;
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
 const ERROR_INVALID_FUNCTION: i32 = 1;
+const ERROR_SHARING_VIOLATION: i32 = 32;
 const ERROR_NOT_SUPPORTED: i32 = 50;
 
 /// Moves the file's position too, as `write_at` does. Nothing uses that position.
@@ -29,6 +33,23 @@ pub fn sync(file: &File) -> io::Result<()> {
 /// A file is sparse only if asked to be, so it has space for its whole length.
 pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
     if range.end > file.metadata()?.len() { file.set_len(range.end) } else { Ok(()) }
+}
+
+/// A file that is open can be replaced only on NTFS, and not even there while a virus scanner has
+/// it. Readers of the state file let go within moments, so this tries for about a second.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    for pause_ms in [1, 2, 4, 8, 16, 32, 64, 128, 256, 512] {
+        match fs::rename(from, to) {
+            Err(error) if is_in_use(&error) => sleep(Duration::from_millis(pause_ms)),
+            result => return result,
+        }
+    }
+    fs::rename(from, to)
+}
+
+fn is_in_use(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::PermissionDenied
+        || error.raw_os_error() == Some(ERROR_SHARING_VIOLATION)
 }
 
 /// `DeleteFile` refuses a mapped file. But such a file can be renamed, and marked to go with its

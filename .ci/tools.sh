@@ -41,13 +41,16 @@ need_python_linters() {
     PATH=$PATH:$TOOLS/python/bin
 }
 
-# use_rust VERSION: puts that toolchain first on the PATH, so call it in a subshell.
+# use_rust VERSION [TARGET]...: puts that toolchain first on the PATH, so call it in a subshell.
 use_rust() {
+    local targets=("$(rustc --print host-tuple)" "${@:2}")
     if command -v micromamba >/dev/null; then
-        from_conda "rust-$1" "rust=$1"
+        targets=("${targets[@]/#/rust-std-}")
+        # Its dependencies are a whole C toolchain, and the machine has one.
+        from_conda "rust-$1" --no-deps "rust=$1" "${targets[@]/%/=$1}"
         PATH=$TOOLS/rust-$1/bin:$PATH
     else
-        rustup toolchain install "$1" --profile minimal --no-self-update
+        rustup toolchain install "$1" --profile minimal --component clippy --no-self-update "${targets[@]/#/--target=}"
         PATH=$(dirname "$(rustup which --toolchain "$1" rustc)"):$PATH
     fi
     rustc --version | grep -F "rustc $1."

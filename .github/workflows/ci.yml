@@ -23,7 +23,7 @@ jobs:
         stages:
           - style budgets clippy features docs
           - tests
-          - minimum_rust
+          - minimum_rust platforms
           - fuzz
           - install
     steps:

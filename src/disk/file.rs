@@ -185,7 +185,7 @@ pub(crate) struct MapWriter {
 impl MapWriter {
     /// The space must be reserved up to a multiple of [`super::MAP_WRITE_ALIGNMENT`], or to the
     /// end of the file, and only one thread may write at a time.
-    #[inline]
+    #[inline(always)]
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
         self.inner.write_at(offset, bytes).context("write", &self.path)
     }

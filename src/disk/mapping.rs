@@ -21,6 +21,23 @@ use super::backend::WritableMap;
 /// for its whole folio. So space must be reserved in aligned pieces of this size.
 pub(crate) const MAP_WRITE_ALIGNMENT: u64 = 2 << 20;
 
+pub(crate) const CACHE_LINE_BYTES: usize = 64;
+/// How far ahead of a write through a map its lines are fetched.
+const PREFETCH_AHEAD_BYTES: usize = 2 << 10;
+
+/// Asks the processor for a line that will be needed soon. Any address will do.
+#[inline]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch is a hint, which reads nothing and cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Memory that stays where it is for as long as the value lives.
 ///
 /// # Safety
@@ -99,10 +116,14 @@ impl FileMap {
 impl WritableMap for FileMap {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (offset, _) = self.within(offset..offset + bytes.len() as u64);
+        let target = self.0.as_mut_ptr().wrapping_add(offset);
         // SAFETY: the target lies within the map, which `bytes` cannot be part of.
-        unsafe {
-            let target = self.0.as_mut_ptr().add(offset);
-            std::ptr::copy_nonoverlapping(bytes.as_ptr(), target, bytes.len());
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), target, bytes.len()) };
+        // The writer's next lock waits for these stores, and so for every line that is not cached.
+        let mut ahead = bytes.len().max(PREFETCH_AHEAD_BYTES);
+        while ahead < bytes.len() + PREFETCH_AHEAD_BYTES {
+            prefetch(target.wrapping_add(ahead));
+            ahead += CACHE_LINE_BYTES;
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ pub(crate) use backend::{Access, DirEntry, DirLock};
 pub(crate) use dir::Dir;
 pub use error::DiskError;
 pub(crate) use file::{File, MapWriter};
-pub(crate) use mapping::{MAP_WRITE_ALIGNMENT, Mapping};
+pub(crate) use mapping::{CACHE_LINE_BYTES, MAP_WRITE_ALIGNMENT, Mapping, prefetch};
 pub(crate) use names::{file_name, name_in};
 pub use sim::{DiskCall, DiskFault, DiskOp, SimDisk, StalledSyncs};
 

@@ -24,18 +24,26 @@ pub fn masked_crc(bytes: &[u8]) -> u32 {
 }
 
 /// The trailer for a record whose other bytes are `covered`.
-#[inline]
+#[inline(always)]
 pub(super) fn trailer_for(covered: &[u8]) -> [u8; TRAILER_LEN] {
+    trailer_with(masked_crc(covered))
+}
+
+#[inline(always)]
+fn trailer_with(crc: u32) -> [u8; TRAILER_LEN] {
     let mut trailer = [0x02; TRAILER_LEN];
     trailer[..PREFIX.len()].copy_from_slice(PREFIX);
-    let crc = masked_crc(covered);
-    // Two independent halves, because one chain of ten divisions is twice as slow.
-    let (mut low, mut high) = (crc % 100_000, crc / 100_000);
-    for place in PREFIX.len()..PREFIX.len() + 5 {
-        trailer[place] = b'0' + (low % 10) as u8;
-        trailer[place + 5] = b'0' + (high % 10) as u8;
-        (low, high) = (low / 10, high / 10);
-    }
+    // The lowest digit comes first. Eight are split in the lanes of one word, where multiplying
+    // and shifting divides by 100 and by 10.
+    let (top, rest) = (crc / 100_000_000, u64::from(crc % 100_000_000));
+    let fours = (rest % 10_000) | (rest / 10_000) << 32;
+    let hundreds = (fours * 5243) >> 19 & 0x7F_0000_007F;
+    let pairs = (fours - hundreds * 100) | hundreds << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    let digits = (pairs - tens * 10) | tens << 8 | u64::from_le_bytes([b'0'; 8]);
+    trailer[PREFIX.len()..][..8].copy_from_slice(&digits.to_le_bytes());
+    trailer[PREFIX.len() + 8..][..2]
+        .copy_from_slice(&[b'0' + top as u8 % 10, b'0' + top as u8 / 10]);
     trailer
 }
 
@@ -71,4 +79,19 @@ pub fn reseal(bytes: &mut [u8]) -> Result<(), DecodeError> {
         trailer.copy_from_slice(&trailer_for(covered));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_value_of_each_lane_gets_its_digits() {
+        let lanes = (0..10_000).flat_map(|low| [low * 10_001, low * 10_000 + (9999 - low)]);
+        for (top, rest) in (0..22).cycle().zip(lanes) {
+            let crc = top * 100_000_000 + rest;
+            let digits = String::from_iter(format!("{crc:010}").chars().rev());
+            assert_eq!(trailer_with(crc), format!("__CRC32#\x01{digits}\x02").as_bytes());
+        }
+    }
 }

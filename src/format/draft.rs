@@ -2,6 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
+use bytes::BufMut;
+
 use super::checksum::trailer_for;
 use super::id::encode_host;
 use super::layout::{MAX_SHORT_LEN, MAX_V1_TOPIC_LEN};
@@ -78,12 +80,18 @@ impl<'a> RecordDraft<'a> {
     /// If the body, topic or properties are too long for their length fields.
     #[inline]
     pub fn layout(&self) -> Result<Layout, EncodeError> {
+        self.layout_with(
+            self.properties.len() + usize::from(self.trailer && self.needs_separator()),
+        )
+    }
+
+    /// The layout if the properties before the trailer had this length.
+    #[inline(always)]
+    pub(crate) fn layout_with(&self, properties_len: usize) -> Result<Layout, EncodeError> {
         let within = |field: Field, len: usize, limit: usize| {
             if len <= limit { Ok(len) } else { Err(EncodeError { field, len, limit }) }
         };
-        let trailer_len =
-            if self.trailer { usize::from(self.needs_separator()) + TRAILER_LEN } else { 0 };
-        let properties_len = self.properties.len() + trailer_len;
+        let properties_len = properties_len + if self.trailer { TRAILER_LEN } else { 0 };
         // Leaves room for the other fields within a total size that Java reads as signed.
         let max_body_len = i32::MAX as usize - 3 * MAX_SHORT_LEN;
         Ok(Layout {
@@ -104,44 +112,70 @@ impl<'a> RecordDraft<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) -> Result<u32, EncodeError> {
         let layout = self.layout()?;
         let start = out.len();
-        out.reserve(layout.size());
-
-        let header_len = layout.range(Field::Body).start;
-        out.extend_from_slice(&self.header(layout)[..header_len]);
-        out.extend_from_slice(self.body);
-        if layout.long_topic {
-            out.extend_from_slice(&layout.topic_len.to_be_bytes());
-        } else {
-            out.push(layout.topic_len as u8);
-        }
-        out.extend_from_slice(self.topic.as_bytes());
-        out.extend_from_slice(&layout.properties_len.to_be_bytes());
-        out.extend_from_slice(self.properties);
-        if self.trailer {
-            if self.needs_separator() {
-                out.push(ITEM_END);
-            }
-            let trailer = trailer_for(&out[start..]);
-            out.extend_from_slice(&trailer);
-        }
-
-        debug_assert_eq!(out.len() - start, layout.size());
+        out.resize(start + layout.size(), 0);
+        self.encode_into(&mut out[start..], layout, masked_crc(self.body), |room| {
+            let (properties, separator) = room.split_at_mut(self.properties.len());
+            properties.copy_from_slice(self.properties);
+            separator.fill(ITEM_END);
+        });
         Ok(layout.size() as u32)
     }
 
-    /// The fields before the body, in an array that has room for two IPv6 hosts.
-    #[inline]
-    fn header(&self, layout: Layout) -> [u8; 112] {
+    /// Fills `record`, which has the size of `layout`. The properties before the trailer are left to
+    /// `fill_properties`.
+    #[inline(always)]
+    pub(crate) fn encode_into(
+        &self,
+        record: &mut [u8],
+        layout: Layout,
+        body_crc: u32,
+        fill_properties: impl FnOnce(&mut [u8]),
+    ) {
+        let mut rest = if layout.born_v6 || layout.store_v6 {
+            self.encode_header(record, layout, body_crc)
+        } else {
+            // The same, but here the compiler knows each field's place.
+            self.encode_header(
+                record,
+                Layout { born_v6: false, store_v6: false, ..layout },
+                body_crc,
+            )
+        };
+        rest.put_slice(self.body);
+        if layout.long_topic {
+            rest.put_u16(layout.topic_len);
+        } else {
+            rest.put_u8(layout.topic_len as u8);
+        }
+        rest.put_slice(self.topic.as_bytes());
+        rest.put_u16(layout.properties_len);
+        let properties_len = rest.len() - if self.trailer { TRAILER_LEN } else { 0 };
+        fill_properties(&mut rest[..properties_len]);
+        if self.trailer
+            && let Some((covered, trailer)) = record.split_last_chunk_mut()
+        {
+            *trailer = trailer_for(covered);
+        }
+    }
+
+    /// Fills in the fields before the body, and returns the rest of `record`.
+    #[inline(always)]
+    fn encode_header<'r>(
+        &self,
+        record: &'r mut [u8],
+        layout: Layout,
+        body_crc: u32,
+    ) -> &'r mut [u8] {
         let mut sys_flag = self.sys_flag.0 & !(SysFlag::BORN_HOST_V6 | SysFlag::STORE_HOST_V6);
         sys_flag |= if layout.born_v6 { SysFlag::BORN_HOST_V6 } else { 0 };
         sys_flag |= if layout.store_v6 { SysFlag::STORE_HOST_V6 } else { 0 };
         let magic = if layout.long_topic { MAGIC_V2 } else { MAGIC_V1 };
 
-        let mut header = [0; 112];
         let at = |field: Field| layout.range(field);
+        let (header, rest) = record.split_at_mut(at(Field::Body).start);
         header[at(Field::TotalSize)].copy_from_slice(&(layout.size() as u32).to_be_bytes());
         header[at(Field::Magic)].copy_from_slice(&magic.to_be_bytes());
-        header[at(Field::BodyCrc)].copy_from_slice(&masked_crc(self.body).to_be_bytes());
+        header[at(Field::BodyCrc)].copy_from_slice(&body_crc.to_be_bytes());
         header[at(Field::Queue)].copy_from_slice(&self.queue.to_be_bytes());
         header[at(Field::Flag)].copy_from_slice(&self.flag.to_be_bytes());
         header[at(Field::QueueOffset)].copy_from_slice(&self.queue_offset.0.to_be_bytes());
@@ -155,7 +189,7 @@ impl<'a> RecordDraft<'a> {
         header[at(Field::PreparedPosition)]
             .copy_from_slice(&self.prepared_position.0.to_be_bytes());
         header[at(Field::BodyLength)].copy_from_slice(&layout.body_len.to_be_bytes());
-        header
+        rest
     }
 
     #[inline]

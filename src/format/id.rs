@@ -20,7 +20,7 @@ pub(crate) fn decode_host(bytes: &[u8]) -> SocketAddr {
     SocketAddr::new(address, BigEndian::read_u32(port) as u16)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn encode_host(host: SocketAddr, out: &mut [u8]) {
     let (address, port) = out.split_at_mut(out.len() - 4);
     match host.ip() {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use byteorder::{BigEndian, ByteOrder};
 
-use super::queue_entry::{continue_java_hash, java_hash};
+use super::text::{continue_java_hash, java_hash};
 use super::{LogPosition, Timestamp};
 
 /// The hash that the index holds for `key`: that of `<topic>#<key>`, made non-negative.
@@ -77,7 +77,8 @@ impl IndexHeader {
         if self.first_time.0 <= 0 {
             return 0;
         }
-        (time.0.saturating_sub(self.first_time.0) / 1000).clamp(0, i32::MAX.into()) as u32
+        let millis = time.0.max(self.first_time.0).abs_diff(self.first_time.0);
+        (millis / 1000).min(i32::MAX as u64) as u32
     }
 
     /// The values that an entry of this file can hold if its record's time is within `times`.

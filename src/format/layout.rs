@@ -130,6 +130,15 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub(crate) const SMALLEST: Self = Self {
+        born_v6: false,
+        store_v6: false,
+        long_topic: false,
+        body_len: 0,
+        topic_len: 0,
+        properties_len: 0,
+    };
+
     /// Follows the length fields of the record that starts `bytes`. The total size is not
     /// consulted, and any magic but [`MAGIC_V2`] is read as [`MAGIC_V1`], so this also works on
     /// records where those are damaged.

@@ -14,6 +14,8 @@
 
 use std::fmt;
 
+use bytes::BufMut;
+
 /// The message's tag.
 pub const TAGS: &str = "TAGS";
 /// The message's keys, separated by spaces.
@@ -112,12 +114,16 @@ pub fn has_separator(text: &str) -> bool {
 }
 
 /// Appends one property to `out`. The caller has checked both parts with [`has_separator`].
-#[inline]
 pub fn encode_item(name: &str, value: &str, out: &mut Vec<u8>) {
-    out.extend_from_slice(name.as_bytes());
-    out.push(NAME_END);
-    out.extend_from_slice(value.as_bytes());
-    out.push(ITEM_END);
+    put_item(name, value, out);
+}
+
+#[inline(always)]
+pub(crate) fn put_item(name: &str, value: &str, out: &mut impl BufMut) {
+    out.put_slice(name.as_bytes());
+    out.put_u8(NAME_END);
+    out.put_slice(value.as_bytes());
+    out.put_u8(ITEM_END);
 }
 
 /// A view over encoded properties.

@@ -2,7 +2,7 @@
 
 use byteorder::{BigEndian, ByteOrder};
 
-use super::{Field, LogPosition, QueueOffset, Record, Trailer};
+use super::{Field, LogPosition, QueueOffset, Record, Trailer, java_hash};
 
 /// Where one message of a queue lies in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,28 +75,6 @@ impl QueueEntry {
     #[inline]
     pub fn end(self) -> LogPosition {
         self.position + u64::from(self.size)
-    }
-}
-
-/// Java's `String.hashCode`, which runs over UTF-16 code units.
-#[inline]
-pub fn java_hash(text: &str) -> i32 {
-    continue_java_hash(0, text)
-}
-
-#[inline]
-pub(super) fn continue_java_hash(hash: i32, text: &str) -> i32 {
-    let step = |hash: i32, unit: i32| hash.wrapping_mul(31).wrapping_add(unit);
-    if text.is_ascii() {
-        // Four bytes' share is found apart from the running hash, so that the steps overlap.
-        let (fours, rest) = text.as_bytes().as_chunks::<4>();
-        let hash = fours.iter().fold(hash, |hash, four| {
-            let share = four.iter().map(|&byte| i32::from(byte)).fold(0, step);
-            hash.wrapping_mul(31_i32.pow(4)).wrapping_add(share)
-        });
-        rest.iter().map(|&byte| i32::from(byte)).fold(hash, step)
-    } else {
-        text.encode_utf16().map(i32::from).fold(hash, step)
     }
 }
 

@@ -62,7 +62,23 @@ pub enum TopicError {
 ///
 /// # Errors
 /// The first rule that the name breaks.
+#[inline]
 pub fn check(name: &str) -> Result<(), TopicError> {
+    let is_plain = name.bytes().all(|byte| IS_PLAIN[usize::from(byte)]);
+    if is_plain && (1..=MAX_LEN).contains(&name.len()) { Ok(()) } else { check_each_rule(name) }
+}
+
+/// The bytes that are allowed anywhere in a name. Every put looks its topic up here.
+const IS_PLAIN: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+        byte += 1;
+    }
+    table
+};
+
+fn check_each_rule(name: &str) -> Result<(), TopicError> {
     let derived = name.starts_with(RETRY_PREFIX) || name.starts_with(DEAD_LETTER_PREFIX);
     let limit = if derived { MAX_DERIVED_LEN } else { MAX_LEN };
     // RocketMQ 5 can join a group and a topic with '+' in the name of a retry topic.

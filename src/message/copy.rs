@@ -18,8 +18,7 @@ impl<'a> Message<'a> {
             body: self.body.into_owned().into(),
             tag: self.tag.map(own),
             id: self.id.map(own),
-            first_key: self.first_key.map(own),
-            more_keys: self.more_keys.into_iter().map(own).collect(),
+            keys: self.keys.iter().map(|key| key.to_string().into()).collect(),
             properties: self
                 .properties
                 .into_iter()
@@ -47,8 +46,7 @@ impl<'a> Message<'a> {
             body: Cow::Borrowed(&self.body),
             tag: self.tag.as_ref().map(lend),
             id: self.id.as_ref().map(lend),
-            first_key: self.first_key.as_ref().map(lend),
-            more_keys: self.more_keys.iter().map(lend).collect(),
+            keys: self.keys.iter().map(lend).collect(),
             properties: self
                 .properties
                 .iter()

@@ -4,15 +4,19 @@
 mod copy;
 #[cfg(feature = "client")]
 mod delivery;
+mod keys;
 pub(crate) mod refusal;
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
 
+use bytes::BufMut;
+
 pub use refusal::{MAX_BATCH_BYTES, MAX_BODY_BYTES, Refusal};
 
-use crate::format::properties::{self, ITEM_END, NAME_END, encode_item};
+use crate::format::properties::{self, ITEM_END, NAME_END, put_item};
 use crate::format::{LogPosition, RecordDraft, SysFlag, Timestamp};
+use keys::Keys;
 
 /// A message to put or send. It borrows or owns its parts, so a common one needs no allocation.
 ///
@@ -41,9 +45,7 @@ pub struct Message<'a> {
     pub tag: Option<Cow<'a, str>>,
     /// Its `UNIQ_KEY`. A producer makes one if there is none.
     pub id: Option<Cow<'a, str>>,
-    /// Kept apart from the others, so that one key needs no allocation.
-    first_key: Option<Cow<'a, str>>,
-    more_keys: Vec<Cow<'a, str>>,
+    keys: Keys<'a>,
     pub(crate) properties: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     pub(crate) flag: i32,
     pub(crate) sys_flag: SysFlag,
@@ -56,7 +58,7 @@ pub struct Message<'a> {
 
 impl<'a> Message<'a> {
     /// A message for queue 0 of `topic`. The body is text or bytes, and may be empty.
-    #[inline]
+    #[inline(always)]
     pub fn new(topic: impl Into<Cow<'a, str>>, body: impl Into<Body<'a>>) -> Self {
         Self {
             topic: topic.into(),
@@ -64,8 +66,7 @@ impl<'a> Message<'a> {
             body: body.into().0,
             tag: None,
             id: None,
-            first_key: None,
-            more_keys: Vec::new(),
+            keys: Keys::None,
             properties: Vec::new(),
             flag: 0,
             sys_flag: SysFlag(0),
@@ -78,27 +79,21 @@ impl<'a> Message<'a> {
     }
 
     /// Chooses the queue within the topic. Order is kept within a queue.
-    #[inline]
-    pub fn queue(mut self, queue: u32) -> Self {
-        self.queue = queue;
-        self
+    #[inline(always)]
+    pub fn queue(self, queue: u32) -> Self {
+        Self { queue, ..self }
     }
 
     /// Sets the tag that a [`crate::Filter`] selects by. An empty tag is no tag.
-    #[inline]
-    pub fn tag(mut self, tag: impl Into<Cow<'a, str>>) -> Self {
-        self.tag = Some(tag.into()).filter(|tag| !tag.is_empty());
-        self
+    #[inline(always)]
+    pub fn tag(self, tag: impl Into<Cow<'a, str>>) -> Self {
+        Self { tag: Some(tag.into()).filter(|tag| !tag.is_empty()), ..self }
     }
 
     /// Adds a key that [`crate::MessageStore::query_by_key`] finds the message by.
-    #[inline]
-    pub fn key(mut self, key: impl Into<Cow<'a, str>>) -> Self {
-        match self.first_key {
-            None => self.first_key = Some(key.into()),
-            Some(_) => self.more_keys.push(key.into()),
-        }
-        self
+    #[inline(always)]
+    pub fn key(self, key: impl Into<Cow<'a, str>>) -> Self {
+        Self { keys: self.keys.with(key.into()), ..self }
     }
 
     /// Sets the id (`UNIQ_KEY`) that [`crate::MessageStore::get_by_id`] finds the message by.
@@ -185,18 +180,17 @@ impl<'a> Message<'a> {
     /// The keys that were added.
     #[inline]
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.first_key.iter().chain(&self.more_keys).map(|key| &**key)
+        self.keys.iter().map(|key| &**key)
     }
 
     /// What the index will hold the message under.
     #[inline]
-    pub(crate) fn indexed_keys(&self) -> impl Iterator<Item = &str> {
-        let indexed = self.sys_flag.is_indexed();
-        self.id.as_deref().into_iter().chain(self.keys()).filter(move |_| indexed)
+    pub(crate) fn indexed_keys(&self) -> [&[Cow<'a, str>]; 2] {
+        if self.sys_flag.is_indexed() { [self.id.as_slice(), &self.keys] } else { [&[], &[]] }
     }
 
     /// The number of bytes that [`Message::encode_properties`] appends.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn properties_len(&self) -> usize {
         let item = |name: &str, value: &str| name.len() + value.len() + 2;
         let keys = self.keys().map(|key| key.len() + 1).sum::<usize>();
@@ -207,29 +201,29 @@ impl<'a> Message<'a> {
             + self.id.as_ref().map_or(0, |id| item(properties::UNIQ_KEY, id))
     }
 
-    #[inline]
-    pub(crate) fn encode_properties(&self, out: &mut Vec<u8>) {
+    #[inline(always)]
+    pub(crate) fn encode_properties(&self, out: &mut impl BufMut) {
         for (name, value) in &self.properties {
-            encode_item(name, value, out);
+            put_item(name, value, out);
         }
         if let Some(id) = &self.id {
-            encode_item(properties::UNIQ_KEY, id, out);
+            put_item(properties::UNIQ_KEY, id, out);
         }
-        if self.first_key.is_some() {
-            out.extend_from_slice(properties::KEYS.as_bytes());
+        if !self.keys.is_empty() {
+            out.put_slice(properties::KEYS.as_bytes());
             for (index, key) in self.keys().enumerate() {
-                out.push(if index == 0 { NAME_END } else { b' ' });
-                out.extend_from_slice(key.as_bytes());
+                out.put_u8(if index == 0 { NAME_END } else { b' ' });
+                out.put_slice(key.as_bytes());
             }
-            out.push(ITEM_END);
+            out.put_u8(ITEM_END);
         }
         if let Some(tag) = &self.tag {
-            encode_item(properties::TAGS, tag, out);
+            put_item(properties::TAGS, tag, out);
         }
     }
 
     /// The record for this message, before it has properties or a place.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn draft(&self, store_host: SocketAddr, store_time: Timestamp) -> RecordDraft<'_> {
         RecordDraft {
             queue: self.queue,

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::Message;
 use crate::format::properties::{self, has_separator};
 use crate::format::topic::{self, TopicError};
-use crate::format::{Blank, Geometry, SysFlag, TRAILER_LEN, Timestamp};
+use crate::format::{Blank, Geometry, Layout, SysFlag, TRAILER_LEN, Timestamp, is_plain};
 
 /// The largest body, as in RocketMQ.
 pub const MAX_BODY_BYTES: usize = 4 << 20;
@@ -86,12 +86,14 @@ pub enum Refusal {
     },
 }
 
-/// Checks a whole put, and returns the number of bytes that it takes in the log.
-#[inline]
+/// Checks a whole put, and returns the number of bytes that it takes in the log. `passed` gets the
+/// index of each message and the layout of its record.
+#[inline(always)]
 pub(crate) fn check_all(
     messages: &[Message<'_>],
     store_host: SocketAddr,
     geometry: &Geometry,
+    mut passed: impl FnMut(usize, Layout),
 ) -> Result<u64, Refusal> {
     let is_batch = messages.len() > 1;
     let (mut size, mut payload) = (0, 0);
@@ -99,8 +101,10 @@ pub(crate) fn check_all(
         let properties_len = check(message).map_err(|reason| {
             if is_batch { Refusal::InBatch { index, reason: reason.into() } } else { reason }
         })?;
-        let bare = message.draft(store_host, Timestamp(0)).layout().expect("limits were checked");
-        size += (bare.size() + properties_len) as u64;
+        let layout = message.draft(store_host, Timestamp(0)).layout_with(properties_len);
+        let layout = layout.expect("limits were checked");
+        passed(index, layout);
+        size += layout.size() as u64;
         payload += message.body.len() + properties_len;
     }
     let limit = geometry.segment_bytes - Blank::LEN as u64;
@@ -137,10 +141,9 @@ pub(crate) fn check(message: &Message<'_>) -> Result<usize, Refusal> {
     if let Some(id) = &message.id {
         check_text(id, || "the id".into())?;
     }
-    for key in message.keys().filter(|key| !is_plain(key)) {
-        check_text(key, || format!("key {key:?}"))?;
-        if key.contains(' ') {
-            return Err(Refusal::KeyWithSpace(key.to_string()));
+    for key in message.keys() {
+        if !is_plain(key) {
+            check_odd_key(key)?;
         }
     }
     for (name, value) in &message.properties {
@@ -149,13 +152,7 @@ pub(crate) fn check(message: &Message<'_>) -> Result<usize, Refusal> {
     Ok(properties_len)
 }
 
-/// Whether one quick look shows that no rule can apply: spaces and separators are all low bytes.
-#[inline]
-fn is_plain(text: &str) -> bool {
-    text.bytes().min().is_some_and(|lowest| lowest > b' ')
-}
-
-#[inline]
+#[inline(always)]
 fn check_text(text: &str, describe: impl Fn() -> String) -> Result<(), Refusal> {
     if is_plain(text) {
         Ok(())
@@ -166,6 +163,12 @@ fn check_text(text: &str, describe: impl Fn() -> String) -> Result<(), Refusal> 
     } else {
         Ok(())
     }
+}
+
+#[cold]
+fn check_odd_key(key: &str) -> Result<(), Refusal> {
+    check_text(key, || format!("key {key:?}"))?;
+    if key.contains(' ') { Err(Refusal::KeyWithSpace(key.into())) } else { Ok(()) }
 }
 
 fn check_property(name: &str, value: &str) -> Result<(), Refusal> {

@@ -4,20 +4,22 @@
 //! then is the record appended, after which its entries cannot fail.
 
 use std::net::SocketAddr;
+use std::slice;
 use std::task::Waker;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::commit_log::LogWriter;
+use super::commit_log::{LogWriter, Placement};
 use super::consume_queue::{QueueWriters, WriterId};
 use super::engine::Engine;
 use super::files::Priority;
+use super::index::SlotsHint;
 use super::{Failure, FlushMode, PutError, WriteError};
 use crate::disk::DiskError;
 use crate::format::{
-    LogPosition, OffsetId, QueueEntry, QueueOffset, RecordDraft, Timestamp, key_hash, properties,
-    tag_code, topic,
+    Layout, LogPosition, OffsetId, QueueEntry, QueueOffset, RecordDraft, Timestamp, key_hash,
+    masked_crc, properties, tag_code, topic,
 };
 use crate::message::{Message, refusal};
 
@@ -69,28 +71,42 @@ pub(super) struct Appender {
     pub last_store_time: Timestamp,
     /// How many index entries can be pushed with no I/O.
     pub index_room: u64,
-    /// What the put in progress has worked out for each message. Kept to save allocations.
-    planned: Vec<Planned>,
-    properties: Vec<u8>,
-}
-
-struct Planned {
-    queue: Option<WriterId>,
-    queue_offset: QueueOffset,
-    position: LogPosition,
-    size: u32,
+    slots: SlotsHint,
 }
 
 impl Appender {
     pub fn new(log: LogWriter, queues: QueueWriters, last_store_time: Timestamp) -> Self {
-        let (index_room, planned, properties) = Default::default();
-        Self { log, queues, last_store_time, index_room, planned, properties }
+        Self { log, queues, last_store_time, index_room: 0, slots: SlotsHint::default() }
     }
+}
+
+/// What a put has worked out for one message.
+#[derive(Clone, Copy)]
+struct Plan {
+    layout: Layout,
+    body_crc: u32,
+    /// How many of the put's key hashes are this message's.
+    keys: usize,
+    // These need the append lock.
+    queue: Option<WriterId>,
+    queue_offset: QueueOffset,
+    position: LogPosition,
+}
+
+impl Plan {
+    const EMPTY: Self = Self {
+        layout: Layout::SMALLEST,
+        body_crc: 0,
+        keys: 0,
+        queue: None,
+        queue_offset: QueueOffset(0),
+        position: LogPosition(0),
+    };
 }
 
 /// What a queue entry holds beside the record's place: the tag's hash or, for a message that waits
 /// for its delay level, its due time.
-#[inline]
+#[inline(always)]
 pub(super) fn entry_code<'a>(
     topic: &str,
     tag: Option<&str>,
@@ -107,26 +123,71 @@ pub(super) fn entry_code<'a>(
 }
 
 impl Engine {
+    /// Appends one message. Nothing is synced yet.
+    pub(super) fn append_one(&self, message: &Message<'_>) -> Result<Receipt, PutError> {
+        let mut plans = [Plan::EMPTY];
+        let (store_time, _) = self.append_planned(slice::from_ref(message), &mut plans)?;
+        Ok(self.receipt(&plans[0], store_time))
+    }
+
     /// Appends all of `messages` or none, gives `receive` a receipt for each, and returns the
-    /// log's new end. Nothing is synced yet.
+    /// log's new end.
     #[inline]
     pub(super) fn append(
         &self,
         messages: &[Message<'_>],
         mut receive: impl FnMut(Receipt),
     ) -> Result<LogPosition, PutError> {
+        if let [message] = messages {
+            let receipt = self.append_one(message)?;
+            receive(receipt);
+            return Ok(receipt.end());
+        }
+        let mut plans = vec![Plan::EMPTY; messages.len()];
+        let (store_time, end) = self.append_planned(messages, &mut plans)?;
+        plans.iter().for_each(|plan| receive(self.receipt(plan, store_time)));
+        Ok(end)
+    }
+
+    #[inline]
+    fn receipt(&self, plan: &Plan, store_time: Timestamp) -> Receipt {
+        Receipt {
+            queue_offset: plan.queue_offset,
+            position: plan.position,
+            size: plan.layout.size() as u32,
+            store_time,
+            status: PutStatus::Ok,
+            store_host: self.options.store_host,
+        }
+    }
+
+    /// Fills in a plan for each message, and returns their store time and the log's new end. It is
+    /// inlined with its steps, so that a put of one message has no loops and no allocation.
+    #[inline(always)]
+    fn append_planned(
+        &self,
+        messages: &[Message<'_>],
+        plans: &mut [Plan],
+    ) -> Result<(Timestamp, LogPosition), PutError> {
         if self.options.follows {
             return Err(WriteError::Follower.into());
         }
-        let store_host = self.options.store_host;
-        let size = refusal::check_all(messages, store_host, &self.files.geometry)?;
+        let (store_host, geometry) = (self.options.store_host, &self.files.geometry);
+        let note_layout = |index: usize, layout| plans[index].layout = layout;
+        let size = refusal::check_all(messages, store_host, geometry, note_layout)?;
         let essential = messages.iter().all(|message| message.essential);
         let priority = if essential { Priority::Essential } else { Priority::Ordinary };
-        let mut hashes = SmallVec::<[u32; 8]>::new();
-        for message in messages {
-            message.indexed_keys().for_each(|key| hashes.push(key_hash(&message.topic, key)));
-        }
         let now = self.options.clock.now();
+        let mut hashes = SmallVec::<[u32; 8]>::new();
+        for (index, message) in messages.iter().enumerate() {
+            plans[index].body_crc = masked_crc(&message.body);
+            for keys in message.indexed_keys() {
+                for key in keys {
+                    hashes.push(key_hash(&message.topic, key));
+                }
+                plans[index].keys += keys.len();
+            }
+        }
 
         let mut guard = self.appender.lock();
         while guard.log.is_backed_up() {
@@ -147,19 +208,14 @@ impl Engine {
         let placement = appender.log.place(&self.segments, size, priority)?;
         let took_space = placement.took_space;
         if let Err(error) =
-            self.claim_entries(appender, messages, hashes.len() as u64, store_time, priority)
+            self.claim_entries(appender, messages, plans, &hashes, store_time, priority)
         {
-            appender
-                .planned
-                .iter()
-                .filter_map(|plan| plan.queue)
-                .for_each(|id| appender.queues.unclaim(id));
+            for id in plans.iter().filter_map(|plan| plan.queue) {
+                appender.queues.unclaim(id);
+            }
             return Err(error);
         }
-        let written = appender.log.begin(&self.segments, placement);
-        if let Err(error) =
-            written.and_then(|()| self.write_records(appender, messages, store_time))
-        {
+        if let Err(error) = self.write_records(appender, placement, messages, plans, store_time) {
             // Part of it may be in the log, so no other put may follow.
             let stopped = self.health.record(Failure::Disk(error));
             drop(guard);
@@ -168,96 +224,87 @@ impl Engine {
         }
 
         let mut readers = Vec::new();
-        self.push_entries(appender, messages, &hashes, store_time, &mut readers);
-        for &Planned { queue_offset, position, size, .. } in &appender.planned {
-            receive(Receipt {
-                queue_offset,
-                position,
-                size,
-                store_time,
-                status: PutStatus::Ok,
-                store_host,
-            });
-        }
+        self.push_entries(appender, messages, plans, &hashes, store_time, &mut readers);
         let (end, untaken_bytes) = (appender.log.end(), appender.log.untaken_bytes());
         drop(guard);
 
-        readers.into_iter().for_each(Waker::wake);
+        if !readers.is_empty() {
+            readers.into_iter().for_each(Waker::wake);
+        }
         self.schedule_after_put(end, untaken_bytes, took_space);
-        Ok(end)
+        Ok((store_time, end))
     }
 
     /// Finds space for the queue and index entries, and notes each message's offset.
-    #[inline]
+    #[inline(always)]
     fn claim_entries(
         &self,
         appender: &mut Appender,
         messages: &[Message<'_>],
-        keys: u64,
+        plans: &mut [Plan],
+        hashes: &[u32],
         store_time: Timestamp,
         priority: Priority,
     ) -> Result<(), PutError> {
-        appender.planned.clear();
+        let keys = hashes.len() as u64;
         if appender.index_room < keys {
             appender.index_room = self.index.make_room(&self.files, keys, store_time, priority)?;
+            appender.slots = self.index.slots_hint();
         }
-        for message in messages {
-            let queued = message.sys_flag.is_queued();
-            let queue =
-                queued.then(|| appender.queues.find(&self.queues, &message.topic, message.queue));
-            let claim = |id: WriterId| appender.queues.claim(&self.files, id, priority);
-            let queue_offset = queue.map(claim).transpose()?.unwrap_or_default();
-            appender.planned.push(Planned {
-                queue,
-                queue_offset,
-                position: LogPosition(0),
-                size: 0,
-            });
+        for &hash in hashes {
+            appender.slots.prefetch(&self.files.geometry, hash);
+        }
+        for (message, plan) in messages.iter().zip(plans) {
+            if message.sys_flag.is_queued() {
+                let id = appender.queues.find(&self.queues, &message.topic, message.queue);
+                plan.queue_offset = appender.queues.claim(&self.files, id, priority)?;
+                plan.queue = Some(id);
+            }
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_records(
         &self,
         appender: &mut Appender,
+        placement: Placement,
         messages: &[Message<'_>],
+        plans: &mut [Plan],
         store_time: Timestamp,
     ) -> Result<(), DiskError> {
-        let Appender { log, planned, properties, .. } = appender;
-        for (message, plan) in messages.iter().zip(planned) {
-            properties.clear();
-            message.encode_properties(properties);
-            plan.position = log.end();
-            let draft = RecordDraft {
-                queue_offset: plan.queue_offset,
-                position: plan.position,
-                properties,
-                ..message.draft(self.options.store_host, store_time)
-            };
-            log.stage(|staged| plan.size = draft.encode(staged).expect("limits were checked"));
+        appender.log.begin(&self.segments, placement)?;
+        for (message, plan) in messages.iter().zip(plans) {
+            plan.position = appender.log.end();
+            let Plan { layout, body_crc, queue_offset, position, .. } = *plan;
+            let draft = message.draft(self.options.store_host, store_time);
+            RecordDraft { queue_offset, position, ..draft }.encode_into(
+                appender.log.stage(layout.size()),
+                layout,
+                body_crc,
+                |mut room| message.encode_properties(&mut room),
+            );
         }
         appender.last_store_time = store_time;
         appender.log.commit(&self.files)
     }
 
     /// In async mode this also shows the messages to readers, and collects those who wait.
-    #[inline]
+    #[inline(always)]
     fn push_entries(
         &self,
         appender: &mut Appender,
         messages: &[Message<'_>],
+        plans: &[Plan],
         mut hashes: &[u32],
         store_time: Timestamp,
         readers: &mut Vec<Waker>,
     ) {
         appender.index_room -= hashes.len() as u64;
-        for (message, plan) in messages.iter().zip(&appender.planned) {
+        for plan in plans.iter().filter(|plan| plan.keys > 0) {
             let own;
-            (own, hashes) = hashes.split_at(message.indexed_keys().count());
-            if !own.is_empty() {
-                self.index.push(&self.files, own, plan.position, store_time);
-            }
+            (own, hashes) = hashes.split_at(plan.keys);
+            self.index.push(&self.files, own, plan.position, store_time);
         }
         // After the keys, since a query takes all that lies before the log's end to be indexed.
         // Before the queue entries, since a reader takes one that leads past that end for damage.
@@ -265,20 +312,18 @@ impl Engine {
         if publish {
             self.log.publish(appender.log.end());
         }
-        for (message, &Planned { queue, position, size, .. }) in
-            messages.iter().zip(&appender.planned)
-        {
+        for (message, &Plan { queue, position, layout, .. }) in messages.iter().zip(plans) {
             if let Some(id) = queue {
                 let (tag, delay) = (message.tag.as_deref(), || message.value_of(properties::DELAY));
                 let tag_code =
                     entry_code(&message.topic, tag, delay, store_time, &self.options.delay_levels);
-                let entry = QueueEntry { position, size, tag_code };
+                let entry = QueueEntry { position, size: layout.size() as u32, tag_code };
                 appender.queues.push(&self.files, id, entry, publish.then_some(&mut *readers));
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn schedule_after_put(
         &self,
         end: LogPosition,

@@ -61,12 +61,15 @@ impl Health {
         WriteError::Stopped(self.failure.get_or_init(|| failure).clone())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn check_sound(&self) -> Result<(), WriteError> {
-        self.failure().map_or(Ok(()), |failure| Err(WriteError::Stopped(failure.clone())))
+        match self.failure() {
+            None => Ok(()),
+            Some(failure) => Err(WriteError::Stopped(failure.clone())),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn check_writable(&self) -> Result<(), WriteError> {
         if self.closing.load(Ordering::Relaxed) {
             Err(WriteError::Closed)

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
-use std::slice;
 use std::sync::Arc;
 
 use super::consume_queue::ConsumeQueue;
@@ -107,6 +106,10 @@ impl MessageStore {
     /// Each [`PutError`] says whether the message may be stored. One that is not uses no offset.
     #[inline]
     pub fn put_message(&self, message: &Message<'_>) -> Result<Receipt, PutError> {
+        let engine = self.engine();
+        if engine.options.flush_mode == FlushMode::Async && engine.replication.is_none() {
+            return engine.append_one(message);
+        }
         self.finish(self.append_one(message))
     }
 
@@ -146,9 +149,7 @@ impl MessageStore {
 
     #[inline]
     fn append_one(&self, message: &Message<'_>) -> Result<(Receipt, LogPosition), PutError> {
-        let mut receipt = None;
-        let end = self.engine().append(slice::from_ref(message), |own| receipt = Some(own))?;
-        Ok((receipt.expect("each message gets a receipt"), end))
+        self.engine().append_one(message).map(|receipt| (receipt, receipt.end()))
     }
 
     fn append_all(

@@ -62,15 +62,37 @@ fn one_filtered_get_examines_800_messages_or_as_many_as_it_may_return() {
 
 #[test]
 fn a_long_queue_reads_the_same_from_memory_and_from_its_files() {
-    // More than the 32 KiB of entries that wait in memory, in one file.
+    // More than the 256 KiB of entries that wait in memory, in one file.
     let rig = Rig::new(FlushMode::Async).with(|options| options.geometry(Geometry::default()));
     let store = rig.open();
-    put_all(&store, 0..4000);
-    assert_holds(&store, 0..4000);
+    put_all(&store, 0..14_000);
+    assert_holds(&store, 0..14_000);
     rig.clock.advance(SECOND);
-    put_all(&store, 4000..4010);
+    put_all(&store, 14_000..14_010);
     rig.disk.kill_process();
-    assert_holds(&rig.open(), 0..4010);
+    assert_holds(&rig.open(), 0..14_010);
+}
+
+#[test]
+fn queues_that_are_met_in_any_order_keep_their_own_messages() {
+    // "Aa" and "BB" have one hash, and so do queue numbers that differ only in high bits.
+    let queues = Vec::from_iter(
+        ["Aa", "BB", TOPIC]
+            .into_iter()
+            .flat_map(|topic| [0, 1, 7, 1 << 16, 1 << 30].map(|queue| (topic, queue))),
+    );
+    let (store, mut rng) = (Rig::new(FlushMode::Async).open(), fastrand::Rng::with_seed(1));
+    let mut expected = vec![Vec::new(); queues.len()];
+    for number in 0..600 {
+        let choice = rng.usize(..queues.len());
+        let (topic, queue) = queues[choice];
+        store.put_message(&Message::new(topic, number.to_string()).queue(queue)).unwrap();
+        expected[choice].push(number.to_string().into_bytes());
+    }
+    for ((topic, queue), bodies) in queues.into_iter().zip(expected) {
+        let got = store.get_message(topic, queue, QueueOffset(0), 600, &Filter::ALL).unwrap();
+        assert!(got.messages.iter().map(|message| message.body()).eq(&bodies), "{topic} {queue}");
+    }
 }
 
 #[test]

@@ -228,7 +228,8 @@ impl Engine {
     ) -> Result<(), Status> {
         self.admit(messages)?;
         let Some(config) = new_topic else { return Ok(()) };
-        refusal::check_all(messages, self.options.store.store_host, self.store.geometry())?;
+        let (store_host, geometry) = (self.options.store.store_host, self.store.geometry());
+        refusal::check_all(messages, store_host, geometry, |_, _| {})?;
         self.create_topic(&config)
     }
 

@@ -6,6 +6,7 @@ mod reader;
 mod resync;
 mod scanner;
 mod segment;
+mod staging;
 mod window;
 mod witness;
 mod writer;
@@ -16,7 +17,7 @@ pub use reader::{LogRange, StoredMessage};
 pub(crate) use resync::shortest_record;
 pub(crate) use scanner::{Gap, LogScanner, Scanned};
 pub(super) use segment::Segments;
-pub(super) use writer::LogWriter;
+pub(super) use writer::{LogWriter, Placement};
 
 use byteorder::{BigEndian, ByteOrder};
 

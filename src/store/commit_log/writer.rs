@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::segment::{Segment, Segments};
+use super::staging::Staging;
 use crate::disk::DiskError;
 use crate::format::{Blank, LogPosition};
 use crate::store::files::{Files, Priority};
@@ -25,7 +26,7 @@ pub(in crate::store) struct LogWriter {
     room_end: LogPosition,
     /// Encoded bytes just before `end` that are not in the segment yet. In sync mode the next
     /// sync writes them; in async mode each put does.
-    staged: Vec<u8>,
+    staged: Staging,
     /// Where the last sync that was started ends.
     taken: LogPosition,
     /// Segments that were finished since then.
@@ -65,7 +66,7 @@ impl LogWriter {
     }
 
     /// Finds space for `size` bytes within one segment.
-    #[inline]
+    #[inline(always)]
     pub fn place(
         &mut self,
         segments: &Segments,
@@ -76,7 +77,7 @@ impl LogWriter {
         if self.end + needed <= self.room_end {
             return Ok(Placement { roll_to: None, took_space: false });
         }
-        self.find_space(segments, needed, priority)
+        Ok(Placement { roll_to: self.find_space(segments, needed, priority)?, took_space: true })
     }
 
     #[cold]
@@ -85,22 +86,21 @@ impl LogWriter {
         segments: &Segments,
         needed: u64,
         priority: Priority,
-    ) -> Result<Placement, WriteError> {
+    ) -> Result<Option<(Arc<Segment>, LogPosition)>, WriteError> {
         let used = self.end.0 % self.segment_bytes;
         let start = LogPosition(self.end.0 - used);
         // A segment that is being finished gets all of its space, since replicas read its blank.
         let (segment, room) = segments.with_space(start, used + needed, priority)?;
         (self.active, self.room_end) = (Some(segment), start + room);
-        let mut roll_to = None;
-        if used + needed > self.segment_bytes {
-            let (next, room) = segments.with_space(start + self.segment_bytes, needed, priority)?;
-            roll_to = Some((next, start + self.segment_bytes + room));
+        if used + needed <= self.segment_bytes {
+            return Ok(None);
         }
-        Ok(Placement { roll_to, took_space: true })
+        let (next, room) = segments.with_space(start + self.segment_bytes, needed, priority)?;
+        Ok(Some((next, start + self.segment_bytes + room)))
     }
 
     /// Moves to the place that was found, ending the present segment if need be.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, segments: &Segments, placement: Placement) -> Result<(), DiskError> {
         let Some((next, room_end)) = placement.roll_to else { return Ok(()) };
         self.write_blank(segments, next.start)?;
@@ -123,7 +123,7 @@ impl LogWriter {
         // A log that damage has left too near a segment's end has no room for a blank.
         if next - self.end >= Blank::LEN as u64 {
             let blank = Blank { size: (next - self.end) as u32 };
-            self.stage(|staged| staged.extend_from_slice(&blank.encode()));
+            self.stage(Blank::LEN).copy_from_slice(&blank.encode());
             self.commit(&segments.files)?;
         }
         let part = self.take_active();
@@ -133,22 +133,21 @@ impl LogWriter {
         Ok(())
     }
 
-    /// Appends what `encode` adds to the buffer.
-    #[inline]
-    pub fn stage(&mut self, encode: impl FnOnce(&mut Vec<u8>)) {
-        let before = self.staged.len();
-        encode(&mut self.staged);
-        self.end += (self.staged.len() - before) as u64;
+    /// Appends `len` bytes, for the caller to fill in.
+    #[inline(always)]
+    pub fn stage(&mut self, len: usize) -> &mut [u8] {
+        self.end += len as u64;
+        self.staged.add(len)
     }
 
     /// In async mode, hands the staged bytes to the kernel.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, files: &Files) -> Result<(), DiskError> {
         if let (FlushMode::Async, Some(segment)) = (self.mode, &self.active) {
             segment.write(
                 files,
                 self.end - segment.start - self.staged.len() as u64,
-                &self.staged,
+                self.staged.bytes(),
             )?;
             self.staged.clear();
         }
@@ -166,7 +165,7 @@ impl LogWriter {
         if let Some(segment) = &self.active {
             let end = self.end - segment.start;
             segment.spare_from_zeros(end);
-            segment.write(files, end - self.staged.len() as u64, &self.staged)?;
+            segment.write(files, end - self.staged.len() as u64, self.staged.bytes())?;
             self.staged.clear();
         }
         Ok(())
@@ -184,10 +183,7 @@ impl LogWriter {
 
     fn take_active(&mut self) -> Option<UnsyncedPart> {
         let segment = Arc::clone(self.active.as_ref()?);
-        let bytes = match self.staged.len() {
-            0 => Vec::new(),
-            len => mem::replace(&mut self.staged, Vec::with_capacity(len.min(1 << 20))),
-        };
+        let bytes = self.staged.take();
         Some(UnsyncedPart { offset: self.end - segment.start - bytes.len() as u64, segment, bytes })
     }
 

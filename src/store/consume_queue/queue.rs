@@ -86,7 +86,7 @@ impl ConsumeQueue {
             (state.files_start, state.next, state.first, state.visible) =
                 (start, start, offset, offset);
         }
-        self.make_room(files, offset - start, Priority::Store)?;
+        self.make_room(files, offset - start, WRITE_OUT_BYTES, Priority::Store)?;
         let mut state = self.state.lock();
         (start.0..offset.0).for_each(|_| state.push(QueueEntry::FILLER));
         Ok(state.write_out(files)?)
@@ -113,10 +113,11 @@ impl ConsumeQueue {
         &self,
         files: &Files,
         count: u64,
+        write_out_bytes: u64,
         priority: Priority,
     ) -> Result<u64, WriteError> {
         let state = &mut *self.state.lock();
-        if state.waiting_bytes() >= WRITE_OUT_BYTES || state.unwritten < state.filling {
+        if state.waiting_bytes() >= write_out_bytes || state.unwritten < state.filling {
             state.write_out(files)?;
         }
         let (mut room, mut index) = (0, state.filling);
@@ -132,14 +133,20 @@ impl ConsumeQueue {
                 / ENTRY_BYTES;
             index += 1;
         }
-        Ok(entries_to_grant(count, room, state.waiting_bytes(), ENTRY_BYTES))
+        let until_write_out = write_out_bytes.saturating_sub(state.waiting_bytes());
+        Ok(entries_to_grant(count, room, until_write_out, ENTRY_BYTES))
     }
 
     /// Adds an entry for which there is room. With `wake`, readers see it at once.
     #[inline]
-    pub fn push(&self, entry: QueueEntry, wake: Option<&mut Vec<Waker>>) {
+    pub fn push(&self, files: &Files, entry: QueueEntry, wake: Option<&mut Vec<Waker>>) {
         let state = &mut *self.state.lock();
+        let begins_file = state.files[state.filling].is_empty();
         state.push(entry);
+        if begins_file {
+            // RocketMQ takes an all-zero file for one with an entry. An error is met again later.
+            let _ = state.write_out(files);
+        }
         if let Some(wake) = wake {
             state.publish(state.next, wake);
         }

@@ -6,9 +6,9 @@ use std::task::Waker;
 
 use super::{ConsumeQueue, Queues};
 use crate::disk::name_in;
-use crate::format::{QueueEntry, QueueOffset};
+use crate::format::{QueueEntry, QueueOffset, java_hash};
 use crate::message::Refusal;
-use crate::store::files::{Files, Priority};
+use crate::store::files::{Files, Priority, write_out_bytes_among};
 use crate::store::{PutError, WriteError};
 
 /// Names a queue within [`QueueWriters`].
@@ -18,10 +18,10 @@ pub(in crate::store) struct WriterId(u32);
 struct Writer {
     queue: Arc<ConsumeQueue>,
     next: QueueOffset,
-    /// How many entries can be pushed with no I/O.
-    room: u64,
-    /// How many of those the put in progress has claimed.
-    claimed: u64,
+    /// The put in progress has claimed the offsets from `next` up to this one.
+    claimed_end: QueueOffset,
+    /// Entries up to this offset can be pushed with no I/O.
+    room_end: QueueOffset,
     /// It has entries that a sync is still to publish.
     unpublished: bool,
 }
@@ -32,18 +32,37 @@ pub(in crate::store) struct QueueWriters {
     writers: Vec<Writer>,
     /// Most puts go where the previous one went, and so need no hashing.
     recent: WriterId,
+    /// The last answers for each value of a cheap hash. Users choose names, so it is only a hint.
+    hints: Vec<WriterId>,
     unpublished: Vec<WriterId>,
 }
 
 impl QueueWriters {
     #[inline]
     pub fn find(&mut self, queues: &Queues, topic: &str, number: u32) -> WriterId {
-        let recent = self.writers.get(self.recent.0 as usize).map(|writer| &writer.queue);
-        if !recent.is_some_and(|queue| queue.number == number && *queue.topic == *topic) {
-            let known = self.ids.get(topic).and_then(|ids| ids.get(&number)).copied();
-            self.recent = known.unwrap_or_else(|| self.add(queues.get_or_add(topic, number)));
+        if !self.is_for(self.recent, topic, number) {
+            self.recent = self.look_up(queues, topic, number);
         }
         self.recent
+    }
+
+    #[inline]
+    fn is_for(&self, id: WriterId, topic: &str, number: u32) -> bool {
+        let queue = self.writers.get(id.0 as usize).map(|writer| &writer.queue);
+        queue.is_some_and(|queue| queue.number == number && *queue.topic == *topic)
+    }
+
+    fn look_up(&mut self, queues: &Queues, topic: &str, number: u32) -> WriterId {
+        // Topics lie far apart, and the queues of each side by side.
+        let hash = (java_hash(topic) as u32).wrapping_mul(0x9E37_79B9).wrapping_add(number);
+        let hints = (2 * self.writers.len()).next_power_of_two();
+        self.hints.resize(hints, WriterId::default());
+        let place = hash as usize & (hints - 1);
+        if !self.is_for(self.hints[place], topic, number) {
+            let known = self.ids.get(topic).and_then(|ids| ids.get(&number)).copied();
+            self.hints[place] = known.unwrap_or_else(|| self.add(queues.get_or_add(topic, number)));
+        }
+        self.hints[place]
     }
 
     #[cold]
@@ -51,7 +70,13 @@ impl QueueWriters {
         let id = WriterId(self.writers.len() as u32);
         self.ids.entry(Arc::clone(&queue.topic)).or_default().insert(queue.number, id);
         let next = queue.appended().end;
-        self.writers.push(Writer { queue, next, room: 0, claimed: 0, unpublished: false });
+        self.writers.push(Writer {
+            queue,
+            next,
+            claimed_end: next,
+            room_end: next,
+            unpublished: false,
+        });
         id
     }
 
@@ -73,7 +98,7 @@ impl QueueWriters {
     ) -> Result<(), PutError> {
         let writer = self.writer(id);
         create_dirs(files, &writer.queue, Priority::Store)?;
-        writer.next = offset;
+        (writer.next, writer.claimed_end, writer.room_end) = (offset, offset, offset);
         Ok(writer.queue.start_at(files, offset)?)
     }
 
@@ -86,20 +111,25 @@ impl QueueWriters {
         id: WriterId,
         priority: Priority,
     ) -> Result<QueueOffset, PutError> {
-        let writer = self.writer(id);
-        if writer.claimed == writer.room {
+        let (queues, writer) = (self.writers.len(), self.writer(id));
+        let offset = writer.claimed_end;
+        if offset == writer.room_end {
             if !writer.queue.has_files() {
                 create_dirs(files, &writer.queue, priority)?;
             }
-            writer.room = writer.queue.make_room(files, writer.claimed + 1, priority)?;
+            let (count, write_out_bytes) =
+                (offset - writer.next + 1, write_out_bytes_among(queues));
+            writer.room_end =
+                writer.next + writer.queue.make_room(files, count, write_out_bytes, priority)?;
         }
-        writer.claimed += 1;
-        Ok(writer.next + (writer.claimed - 1))
+        writer.claimed_end += 1;
+        Ok(offset)
     }
 
     /// Gives back what a put that has failed claimed.
     pub fn unclaim(&mut self, id: WriterId) {
-        self.writer(id).claimed = 0;
+        let writer = self.writer(id);
+        writer.claimed_end = writer.next;
     }
 
     /// Adds the entry for the oldest claim. With `wake` readers see it at once, and otherwise when
@@ -116,14 +146,8 @@ impl QueueWriters {
         if wake.is_none() && !std::mem::replace(&mut writer.unpublished, true) {
             self.unpublished.push(id);
         }
-        writer.queue.push(entry, wake);
-        if files.geometry.queue_place(writer.next).1 == 0 {
-            // RocketMQ takes an all-zero file for one with an entry. An error is met again later.
-            let _ = writer.queue.write_out(files);
-        }
+        writer.queue.push(files, entry, wake);
         writer.next += 1;
-        writer.room -= 1;
-        writer.claimed -= 1;
     }
 
     /// What to publish once the log is synced up to its present end.

@@ -1,7 +1,7 @@
 //! A queue or index file, whose newest entries wait in memory.
 //!
 //! These files are rebuilt from the log after a crash, so nothing is lost by writing them late.
-//! Doing so, and never through a map, costs one system call per thousand or so entries, and a full
+//! Doing so, and never through a map, costs one system call for thousands of entries, and a full
 //! disk cannot raise a signal.
 
 use std::ops::Range;
@@ -9,25 +9,33 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Files, Leftovers, MapSlot, Priority};
-use crate::disk::{Access, DiskError, File, Mapping};
+use crate::disk::{Access, CACHE_LINE_BYTES, DiskError, File, Mapping, prefetch};
 use crate::store::{Damage, DamageCause, ReadError, WriteError};
 
-/// Waiting entries are written out once they take this much memory.
-pub(in crate::store) const WRITE_OUT_BYTES: u64 = 32 << 10;
+/// Waiting entries are written out once they take this much memory, so fewer than one put in a
+/// thousand makes a system call.
+pub(in crate::store) const WRITE_OUT_BYTES: u64 = 256 << 10;
+/// Many queues share this much instead, down to a least for each.
+const SHARED_WRITE_OUT_BYTES: u64 = 32 << 20;
+const MIN_WRITE_OUT_BYTES: u64 = 32 << 10;
 
 const BLOCK_BYTES: u64 = 4 << 10;
 const MAX_RESERVE_STEP_BYTES: u64 = 256 << 10;
+
+/// What stands for [`WRITE_OUT_BYTES`] in each of this many queues.
+pub(in crate::store) fn write_out_bytes_among(queues: usize) -> u64 {
+    (SHARED_WRITE_OUT_BYTES / queues as u64).clamp(MIN_WRITE_OUT_BYTES, WRITE_OUT_BYTES)
+}
 
 /// How many entries a writer may push before it asks for room again: at least the `count` that it
 /// needs now, and otherwise no more than have space, or than make a write-out due.
 pub(in crate::store) fn entries_to_grant(
     count: u64,
     room: u64,
-    waiting_bytes: u64,
+    bytes_until_write_out: u64,
     entry_bytes: u64,
 ) -> u64 {
-    let until_write_out = WRITE_OUT_BYTES.saturating_sub(waiting_bytes).div_ceil(entry_bytes);
-    room.min(until_write_out).max(count)
+    room.min(bytes_until_write_out.div_ceil(entry_bytes)).max(count)
 }
 
 pub(in crate::store) struct EntryFile {
@@ -105,6 +113,11 @@ impl EntryFile {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.end() == 0
+    }
+
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.end() == self.len
     }
@@ -140,6 +153,8 @@ impl EntryFile {
     #[inline]
     pub fn push(&mut self, entry: &[u8]) {
         self.waiting.extend_from_slice(entry);
+        // With many queues, the processor cannot tell where each one's next entries will go.
+        prefetch(self.waiting.as_ptr_range().end.wrapping_add(CACHE_LINE_BYTES));
         debug_assert!(self.end() <= self.reserved);
     }
 
@@ -147,11 +162,11 @@ impl EntryFile {
         if !self.waiting.is_empty() {
             self.change(files, |file| file.write_at(self.written, &self.waiting))?;
             self.written = self.end();
-            // A busy file keeps its buffer. Ten thousand quiet ones must not.
-            let busy = self.waiting_bytes() >= WRITE_OUT_BYTES && !self.is_full();
-            self.waiting.clear();
-            self.waiting.shrink_to(if busy { usize::MAX } else { 0 });
         }
+        // A busy file keeps its buffer. Ten thousand quiet ones must not.
+        let was_busy = self.waiting_bytes() >= MIN_WRITE_OUT_BYTES;
+        self.waiting.clear();
+        self.waiting.shrink_to(if was_busy && !self.is_full() { usize::MAX } else { 0 });
         Ok(())
     }
 

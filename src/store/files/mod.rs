@@ -18,7 +18,9 @@ use parking_lot::Mutex;
 pub(crate) use directory::{
     ABORT, CHECKPOINT, CHECKPOINT_BYTES, CUT_DIR, Directory, LOCK, Part, STATE, UNFINISHED,
 };
-pub(super) use entry_file::{EntryFile, WRITE_OUT_BYTES, Written, entries_to_grant};
+pub(super) use entry_file::{
+    EntryFile, WRITE_OUT_BYTES, Written, entries_to_grant, write_out_bytes_among,
+};
 pub(super) use leftovers::Leftovers;
 pub(crate) use listing::{Listing, QueueFiles, segment_start};
 pub(super) use map_cache::MapSlot;

@@ -131,7 +131,7 @@ impl Copier {
         }
 
         // The cutter has seen that it fits in this segment, so there is no other to begin.
-        appender.log.stage(|staged| staged.extend_from_slice(record.as_bytes()));
+        appender.log.stage(record.as_bytes().len()).copy_from_slice(record.as_bytes());
         appender.last_store_time = appender.last_store_time.max(time);
         if !has_trailer || numbering.is_renumbered {
             self.needs_state = true;

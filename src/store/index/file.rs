@@ -3,7 +3,7 @@
 use byteorder::{BigEndian, ByteOrder};
 
 use super::Chain;
-use crate::disk::{DiskError, File};
+use crate::disk::{DiskError, File, prefetch};
 use crate::format::{Geometry, IndexEntry, IndexHeader, IndexState, LogPosition, Timestamp};
 use crate::store::files::{EntryFile, Files, Leftovers, Priority, Written};
 use crate::store::{Damage, DamageCause, ReadError, WriteError};
@@ -17,6 +17,19 @@ pub(super) struct IndexFile {
     /// In their stored form. `None` once the file is full and they are written.
     slots: Option<Vec<u8>>,
     slots_changed: bool,
+}
+
+/// The address of a slot table, with which a slot is fetched while its record is encoded. It is
+/// never read through, so it may be out of date.
+#[derive(Clone, Copy, Default)]
+pub(in crate::store) struct SlotsHint(usize);
+
+impl SlotsHint {
+    #[inline]
+    pub fn prefetch(self, geometry: &Geometry, hash: u32) {
+        let byte = geometry.index_slot(hash) as usize * IndexHeader::SLOT_LEN;
+        prefetch(std::ptr::without_provenance(self.0.wrapping_add(byte)));
+    }
 }
 
 /// RocketMQ names a file by the time of its making, as `yyyyMMddHHmmssSSS`.
@@ -67,6 +80,10 @@ impl IndexFile {
             file.read_range(geometry.index_slot_byte(0)..geometry.index_entry_byte(0))?
         };
         Ok(Self { state, entries, slots: Some(slots), slots_changed: after_crash })
+    }
+
+    pub fn slots_hint(&self) -> SlotsHint {
+        SlotsHint(self.slots.as_ref().map_or(0, |slots| slots.as_ptr().addr()))
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 pub(crate) use chain::{Chain, Search};
 use file::IndexFile;
+pub(super) use file::SlotsHint;
 
 use super::files::{EntryFile, Files, Leftovers, Priority, WRITE_OUT_BYTES, entries_to_grant};
 use super::{ReadError, WriteError};
@@ -75,7 +76,14 @@ impl Index {
             room += entries.reserve(files, (count - room) * ENTRY_BYTES, priority)? / ENTRY_BYTES;
             index += 1;
         }
-        Ok(entries_to_grant(count, room, state.waiting_bytes(), ENTRY_BYTES))
+        let until_write_out = WRITE_OUT_BYTES.saturating_sub(state.waiting_bytes());
+        Ok(entries_to_grant(count, room, until_write_out, ENTRY_BYTES))
+    }
+
+    /// Where the next entries' slots lie.
+    pub fn slots_hint(&self) -> SlotsHint {
+        let state = self.0.lock();
+        state.files.get(state.filling).map(IndexFile::slots_hint).unwrap_or_default()
     }
 
     /// Adds one record's key hashes, for which there is room.

@@ -78,7 +78,7 @@ async fn a_forward_to_dead_letters_that_fails_leaves_its_receipt_good_for_any_cl
         assert_eq!(sender.bury(&got).await, Code::TooManyRequests);
     }
     assert_eq!(other.bury(&got).await, Code::Ok);
-    assert_eq!(client.bury(&got).await, Code::InvalidReceiptHandle);
+    assert_eq!(client.ack(&got).await, Code::InvalidReceiptHandle);
     assert_eq!(bodies(&client.receive(dead_letters()).await), ["1"]);
 }
 

@@ -21,11 +21,12 @@ fn kinds() -> [(ReceiveMessage, Duration); 2] {
     [(push(), 10 * SECOND), (for_an_hour(), 45 * SECOND)]
 }
 
-/// Client "c", with one message on lease.
+/// Client "c", with one message on lease. It has polled again, as a push consumer does at once.
 async fn at_work(rig: &Rig, request: ReceiveMessage) -> (Raw, Message) {
     let client = rig.client("c").await;
     client.send(message("1")).await;
-    let got = client.receive(request).await.remove(0);
+    let got = client.receive(request.clone()).await.remove(0);
+    assert_eq!(client.receive(request).await, []);
     (client, got)
 }
 
@@ -68,6 +69,58 @@ async fn a_client_that_is_back_in_time_keeps_its_leases_however_often_that_happe
         rig.broker.advance(5 * MINUTE);
         assert_eq!(other.receive(poll()).await, []);
         assert_eq!(client.ack(&got).await, Code::Ok);
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_may_have_gone_down_with_its_connection_is_not_renewed() {
+    let rig = Rig::new();
+    let attempt = |id: &str| ReceiveMessage { attempt_id: Some(id.into()), ..push() };
+    let (client, other) = (rig.client("c").await, rig.client("other").await);
+    for body in ["seen", "lost"] {
+        client.send(message(body)).await;
+        assert_eq!(bodies(&client.receive(attempt(body)).await), [body]);
+    }
+    // A poll of another topic shows nothing of that reply.
+    client.status("QueryRoute", &QueryRoute { topic: named("u"), endpoints: None }).await;
+    let queue = Some(Queue { topic: named("u"), ..Queue::default() });
+    assert_eq!(client.receive(ReceiveMessage { queue, ..attempt("elsewhere") }).await, []);
+    vanish(&rig, client).await;
+
+    let client = rig.client("c").await;
+    assert_eq!(client.receive(attempt("new")).await, []);
+    rig.broker.advance(MINUTE - SECOND);
+    assert_eq!(other.receive(poll()).await, []);
+    rig.broker.advance(5 * MINUTE);
+    assert_eq!(bodies(&other.receive(poll()).await), ["lost"]);
+}
+
+#[tokio::test]
+async fn one_ack_shows_that_its_whole_reply_has_arrived() {
+    let rig = Rig::new();
+    let client = rig.client("c").await;
+    client.send_all(["quick", "slow"].map(message)).await;
+    let got = client.receive(push()).await;
+    vanish(&rig, client).await;
+    let client = rig.client("c").await;
+    assert_eq!(client.ack(&got[0]).await, Code::Ok);
+    rig.broker.advance(5 * MINUTE);
+    assert_eq!(rig.client("other").await.receive(poll()).await, []);
+    assert_eq!(client.ack(&got[1]).await, Code::Ok);
+}
+
+#[tokio::test]
+async fn a_poll_that_a_goodbye_overtakes_leases_nothing() {
+    for (request, _) in kinds() {
+        let rig = Rig::new();
+        let client = rig.client("c").await;
+        let mut overtaken = client.open("ReceiveMessage").await;
+        client.send(message("1")).await;
+        client.status("NotifyClientTermination", &()).await;
+        overtaken.write(&request);
+        overtaken.finish();
+        assert_eq!(overtaken.received().await.0, Code::MessageNotFound);
+        assert_eq!(attempts(&rig.client("other").await.receive(poll()).await), [1]);
     }
 }
 
@@ -150,6 +203,19 @@ async fn a_reply_that_is_cut_short_gives_back_its_messages_with_no_attempt_used(
         client.send(Message { body: vec![1; 1 << 20].into(), ..message("large") }).await;
         cut_short(&client, &request).await;
         assert_eq!(attempts(&client.receive(long_poll()).await), [1]);
+    }
+}
+
+#[tokio::test]
+async fn a_reply_whose_connection_breaks_gives_back_its_messages_too() {
+    for (request, _) in kinds() {
+        let rig = Rig::new();
+        let (client, other) = (rig.client("c").await, rig.client("other").await);
+        other.send(Message { body: vec![1; 1 << 20].into(), ..message("large") }).await;
+        let mut reply = client.begin("ReceiveMessage", &request).await;
+        assert_eq!(code(&reply.next::<Received>().await.unwrap().unwrap().status), Code::Ok);
+        drop(client);
+        assert_eq!(attempts(&other.receive(long_poll()).await), [1]);
     }
 }
 

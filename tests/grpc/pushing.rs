@@ -49,6 +49,7 @@ async fn a_client_keeps_its_messages_while_it_has_any_connection() {
     let (first, second) = (rig.client("c").await, rig.client("c").await);
     second.send(message("1")).await;
     let got = first.receive(push()).await;
+    assert_eq!(first.receive(push()).await, []);
     drop(first);
     crate::raw::eventually(|| rig.listener.connections() == 1).await;
     rig.broker.advance(5 * MINUTE);
@@ -107,9 +108,26 @@ async fn giving_up_a_message_makes_one_dead_letter_and_frees_its_group() {
     client.send_all(["poison", "next"].map(grouped)).await;
     let got = client.receive(push()).await;
     assert_eq!(bodies(&got), ["poison"]);
-    for expected in [Code::Ok, Code::InvalidReceiptHandle] {
-        assert_eq!(client.bury(&got[0]).await, expected);
+    // A client whose first call has timed out repeats it until it succeeds.
+    for _ in 0..2 {
+        assert_eq!(client.bury(&got[0]).await, Code::Ok);
     }
     assert_eq!(bodies(&client.receive(push()).await), ["next"]);
     assert_eq!(bodies(&client.receive(dead_letters()).await), ["poison"]);
+}
+
+#[tokio::test]
+async fn giving_up_a_message_that_is_anothers_by_now_succeeds_and_leaves_it_there() {
+    let rig = Rig::fifo();
+    let (client, other) = (rig.client("c").await, rig.client("other").await);
+    client.send(message("1")).await;
+    let mut stale = client.receive(push()).await.remove(0);
+    rig.broker.advance(181 * MINUTE);
+    let latest = other.receive(push()).await.remove(0);
+    assert_eq!(client.bury(&stale).await, Code::Ok);
+    assert_eq!(other.ack(&latest).await, Code::Ok);
+    assert_eq!(rig.broker.sent("%DLQ%g").len(), 0);
+
+    stale.header.as_mut().unwrap().receipt = Some("nonsense".into());
+    assert_eq!(client.bury(&stale).await, Code::InvalidReceiptHandle);
 }

@@ -34,7 +34,7 @@ impl Absent {
         if leases.is_empty() {
             return;
         }
-        let is_push = leases.values().all(|held| held.is_renewed);
+        let is_push = leases.values().all(|held| held.push.is_some());
         let grace = if is_push { PUSH_GRACE } else { SIMPLE_GRACE };
         let (until, over) = (gateway.service.clock.after(grace), gateway.timers.sleep(grace));
         self.0.lock().insert(Arc::clone(&client.id), Absence { leases, until });
@@ -68,6 +68,6 @@ impl Absent {
     pub fn dismiss(&self, cluster: &Cluster) {
         let all = std::mem::take(&mut *self.0.lock());
         let leases = all.values().flat_map(|own| own.leases.values());
-        leases.filter(|held| held.is_renewed).for_each(|held| held.end(cluster, false));
+        leases.filter(|held| held.push.is_some()).for_each(|held| held.end(cluster, false));
     }
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::client::Client;
 use super::proto::Code;
+use super::push::Push;
 use super::receipt::Receipt;
 use super::status::{Failure, Result};
 use crate::broker::Cluster;
@@ -30,12 +31,10 @@ pub(super) struct Held {
     pub topic: String,
     /// The latest. Whoever changes or ends the lease has this locked until the broker has answered.
     pub receipt: tokio::sync::Mutex<Receipt>,
-    /// A push consumer's is. A simple consumer has chosen its lease's length.
-    pub is_renewed: bool,
+    /// The poll that took it, if it is to be renewed. A simple consumer has chosen its length.
+    pub push: Option<Arc<Push>>,
     /// When the lease ends, or the renewals do.
     pub until: Timestamp,
-    /// Names the poll that took it.
-    pub attempt_id: Option<String>,
     /// Clients with gRPC's default limit fail on it. Were it given back free, it would come for ever.
     pub is_oversized: AtomicBool,
 }
@@ -74,8 +73,7 @@ impl Held {
             topic: topic.into(),
             until: Timestamp(receipt.lease.since.0.saturating_add(millis)),
             receipt: receipt.into(),
-            is_renewed: false,
-            attempt_id: None,
+            push: None,
             is_oversized: false.into(),
         }
     }
@@ -113,7 +111,10 @@ impl Leases {
         let mut held = self.held.lock();
         held.retain(|_, held| held.until > now);
         self.is_tended.store(!held.is_empty(), Relaxed);
-        let renewed = held.iter().filter(|(_, held)| held.is_renewed);
+        // One that may be lost runs out. Until then it is kept, in case the client does have it.
+        let renewed = held
+            .iter()
+            .filter(|(_, held)| held.push.as_ref().is_some_and(|own| !own.may_be_lost()));
         (!held.is_empty())
             .then(|| renewed.map(|(first, held)| (first.clone(), Arc::clone(held))).collect())
     }
@@ -122,7 +123,10 @@ impl Leases {
     pub fn find(&self, group: &str, topic: &str, receipt: &str) -> Result<Arc<Held>> {
         let own = self.held.lock().get(receipt).cloned();
         match own.filter(|held| held.group == group && held.topic == topic) {
-            Some(held) => Ok(held),
+            Some(held) => {
+                held.push.iter().for_each(|push| push.mark_arrived());
+                Ok(held)
+            }
             None => Ok(Held::new(group, topic, Receipt::parse(receipt)?).into()),
         }
     }
@@ -141,11 +145,15 @@ impl Leases {
         std::mem::take(&mut *self.held.lock())
     }
 
-    /// A push consumer repeats a poll's id only if it never got the reply.
-    pub fn give_back_unseen(&self, attempt_id: &str) {
-        let is_meant =
-            |_: &String, held: &mut Arc<Held>| held.attempt_id.as_deref() == Some(attempt_id);
-        let unseen: Vec<_> = self.held.lock().extract_if(is_meant).collect();
+    /// Learns from a new poll which earlier replies have arrived, and gives back those that have not.
+    pub fn review(&self, next: &Push) {
+        let mut all = self.held.lock();
+        let earlier = all.values().filter_map(|held| held.push.as_deref());
+        earlier.filter(|own| next.follows(own)).for_each(Push::mark_arrived);
+        let unseen: Vec<_> = all
+            .extract_if(|_, held| held.push.as_ref().is_some_and(|own| next.repeats(own)))
+            .collect();
+        drop(all);
         unseen.iter().for_each(|(_, held)| held.end(&self.cluster, false));
     }
 }
@@ -154,7 +162,7 @@ impl Leases {
 /// ahead. A simple consumer has handed every message to its caller.
 impl Drop for Leases {
     fn drop(&mut self) {
-        self.drain().values().for_each(|held| held.end(&self.cluster, !held.is_renewed));
+        self.drain().values().for_each(|held| held.end(&self.cluster, held.push.is_none()));
     }
 }
 

@@ -22,6 +22,7 @@ mod outgoing;
     reason = "prost converts its enums to `i32`, which counts as reaching them"
 )]
 mod proto;
+mod push;
 mod receipt;
 mod renewal;
 mod requests;

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::{Caller, done};
-use crate::protocol::{Call, PopRequest, Request, SendBack};
+use crate::protocol::{Call, Cause, PopRequest, Request, Response, SendBack};
 use crate::server::grpc::leases::Held;
 use crate::server::grpc::proto::{
     AckEntry, AckMessage, Acked, AckedEntry, ChangeLease, Changed, Code, ForwardToDeadLetters,
@@ -61,7 +61,7 @@ impl Caller {
         let held = self.client.leases.find(group, topic, &request.receipt)?;
         let latest = held.receipt.lock().await;
         // A push consumer changes a lease only to have the message retried.
-        let release = held.is_renewed || duration.is_zero();
+        let release = held.push.is_some() || duration.is_zero();
         let change = held.change(&latest.lease, duration, release);
         let changed = self.client.ask(&latest.lease.broker, &change).await;
         // The new time may be a retry's delay, so it stands even if the client vanishes.
@@ -99,7 +99,14 @@ impl Caller {
         });
         let _alone = self.connection.gateway.burial.lock();
         // The request names no lease, but only its holder may make it.
-        broker.check_lease(&held.group, &held.topic, lease)?;
-        Ok(self.client.call(&lease.broker, &back))
+        match broker.check_lease(&held.group, &held.topic, lease) {
+            Ok(()) => Ok(self.client.call(&lease.broker, &back)),
+            // The message is settled, or another's to settle. Clients repeat this call for ever
+            // on any refusal, and meanwhile neither consume on nor shut down.
+            Err(refusal) if refusal.cause == Some(Cause::StaleReceipt) => {
+                Ok(Call::ready(Ok(Response::Done)))
+            }
+            Err(refusal) => Err(refusal.into()),
+        }
     }
 }

@@ -13,6 +13,7 @@ use crate::format::topic;
 use crate::protocol::{Leased, PopRequest, Popped, Request};
 use crate::server::grpc::leases::{Held, Unsent};
 use crate::server::grpc::proto::{Code, ReceiveMessage, Received, Time};
+use crate::server::grpc::push::Push;
 use crate::server::grpc::receipt::Receipt;
 use crate::server::grpc::status::{self, Failure, Result};
 use crate::server::grpc::{outgoing, renewal, settings};
@@ -25,8 +26,6 @@ const MAX_HOLD: Duration = Duration::from_secs(3600);
 const MAX_MARGIN: Duration = Duration::from_secs(2);
 /// A parked poll keeps its request, so it takes a further place for each this many bytes.
 const BYTES_PER_PLACE: usize = 1 << 10;
-/// Clients use a UUID, and each lease keeps a copy.
-const MAX_ATTEMPT_ID: usize = 128;
 /// What gRPC's libraries take unless told otherwise.
 const USUAL_MAX_FRAME_BYTES: usize = 4 << 20;
 
@@ -39,10 +38,10 @@ impl Caller {
     ) -> Result<impl Stream<Item = Received>> {
         let pop = self.pop_request(&request, deadline)?;
         let places = 1 + request.encoded_len() / BYTES_PER_PLACE;
-        let is_usable =
-            |id: &String| request.auto_renew && (1..=MAX_ATTEMPT_ID).contains(&id.len());
-        let attempt_id = request.attempt_id.filter(is_usable);
-        attempt_id.iter().for_each(|id| self.client.leases.give_back_unseen(id));
+        let push = request
+            .auto_renew
+            .then(|| Arc::new(Push::new(&pop, request.attempt_id, &self.connection)));
+        push.iter().for_each(|push| self.client.leases.review(push));
         let messages = self.poll(pop.clone(), places).await?;
 
         let (clock, host) = (&self.service().clock, self.connection.local);
@@ -51,9 +50,8 @@ impl Caller {
                 Receipt { lease: leased.lease.clone(), position: leased.record.position() };
             let (text, mut held) =
                 (receipt.to_string(), Held::new(&pop.group, &pop.topic, receipt));
-            if request.auto_renew {
-                let (until, attempt_id) = (clock.after(renewal::LONGEST), attempt_id.clone());
-                held = Held { is_renewed: true, until, attempt_id, ..held };
+            if push.is_some() {
+                held = Held { push: push.clone(), until: clock.after(renewal::LONGEST), ..held };
             }
             (leased, text, Arc::new(held))
         };
@@ -133,7 +131,8 @@ impl Caller {
             .take_many(places)
             .zip(service.parked_polls.take_many(places));
         let is_crowded_out = places.is_none() && !std::mem::take(&mut pop.hold).is_zero();
-        let popping = self.client.ask(&pop.broker.clone(), &Request::Pop(pop));
+        // Not asked until it is polled, or a client that has left would lease what no one gets.
+        let popping = async { self.client.ask(&pop.broker.clone(), &Request::Pop(pop)).await };
         let Popped { messages, .. } = tokio::select! {
             biased;
             () = self.client.ended() => Popped::default(),

@@ -8,6 +8,8 @@ use parking_lot::{Condvar, Mutex};
 
 /// A thread that shows no progress for this long is taken to wait for the one that advances.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// It is spent in this many waits, so that a pause of the whole process uses up only one.
+const WAITS: u32 = 10;
 
 /// The work that is promised or under way.
 #[derive(Clone, Default)]
@@ -51,9 +53,11 @@ impl Activity {
 
     /// Blocks until every promise is kept, or belongs to a resting thread.
     pub fn settle(&self) {
-        let mut state = self.0.state.lock();
+        let (mut state, mut fruitless) = (self.0.state.lock(), 0);
         while !state.open.iter().all(|(_, by)| by.is_some_and(|by| state.resting.contains(&by))) {
-            if self.0.changed.wait_for(&mut state, PATIENCE).timed_out() {
+            let is_still = self.0.changed.wait_for(&mut state, PATIENCE / WAITS).timed_out();
+            fruitless = if is_still { fruitless + 1 } else { 0 };
+            if fruitless >= WAITS {
                 let State { open, resting, .. } = &mut *state;
                 open.retain(|(_, by)| by.is_some_and(|by| resting.contains(&by)));
             }

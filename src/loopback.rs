@@ -68,7 +68,6 @@ impl Loopback {
         address_of(name)
     }
 
-    #[cfg(any(feature = "net", feature = "testing"))]
     pub(crate) fn cluster(&self) -> &Cluster {
         &self.cluster
     }

@@ -67,7 +67,6 @@ impl Cluster {
         self.0.members.lock().iter().map(|member| member.broker.clone()).collect()
     }
 
-    #[cfg(feature = "grpc")]
     pub fn broker(&self, name: &str) -> Option<Broker> {
         self.0
             .members

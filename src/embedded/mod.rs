@@ -56,13 +56,22 @@ impl PocketMq {
     }
 
     fn around(broker: Broker) -> Self {
-        let loopback = Loopback::new([broker.clone()]);
+        Self::over(Loopback::new([broker.clone()]), broker, ClientOptions::new())
+    }
+
+    /// A handle with a client of its own. `broker` is one of the loopback's.
+    pub(crate) fn over(loopback: Loopback, broker: Broker, options: ClientOptions) -> Self {
         // Without a timeout no timer runs, and a blocked caller can lead its own sync.
-        let options = ClientOptions::new().event_driven().call_timeout(Duration::MAX);
+        let options = options.event_driven().call_timeout(Duration::MAX);
         let client = options.build(loopback.clone());
         let producer = client.producer("pocketmq").timeout(Duration::MAX).retries(0);
         let producer = producer.no_compression().start().expect("these settings are valid");
         Self { producer, client, loopback, broker }
+    }
+
+    /// A fixture's restart puts another broker in the place of this handle's.
+    fn latest_broker(&self) -> Broker {
+        self.loopback.cluster().broker(self.broker.name()).unwrap_or_else(|| self.broker.clone())
     }
 
     /// Sends a message. In the default flush mode, success means that it is on disk.
@@ -102,7 +111,7 @@ impl PocketMq {
 
     /// Each group's backlog, jobs in flight, delayed jobs, dead letters and oldest age.
     pub fn stats(&self) -> BrokerStats {
-        self.broker.stats()
+        self.latest_broker().stats()
     }
 
     /// What opening found and repaired in the store. [`Broker::report`] has the broker's part.
@@ -116,7 +125,8 @@ impl PocketMq {
     /// # Errors
     /// As [`Inspector::backup`](inspect::Inspector::backup).
     pub fn backup(&self, out: impl AsRef<Path>) -> Pending<'static, CopyReport, InspectError> {
-        let dir = self.store().directory();
+        let broker = self.latest_broker();
+        let dir = broker.store().directory();
         let (disk, dir, out) = (dir.disk.clone(), dir.root.clone(), out.as_ref().to_owned());
         aside(move || inspect::open_on(disk, dir)?.backup(out))
     }
@@ -157,7 +167,7 @@ impl PocketMq {
     /// # Errors
     /// If the last writes fail. The next open then recovers as after a crash.
     pub fn close(&self) -> Pending<'static, (), WriteError> {
-        let (client, broker) = (self.client.clone(), self.broker.clone());
+        let (client, broker) = (self.client.clone(), self.latest_broker());
         aside(move || {
             client.shutdown();
             broker.close()

@@ -23,6 +23,7 @@ mod duplicates;
 mod error;
 mod expect;
 mod fault;
+mod handle;
 mod inject;
 #[cfg(feature = "net")]
 mod listen;
@@ -35,6 +36,8 @@ use std::fmt;
 use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 pub use builder::TestBrokerBuilder;
 pub use error::TestError;
@@ -75,6 +78,9 @@ pub struct TestBroker(Arc<Fixture>);
 struct Fixture {
     client: Client,
     producer: Producer,
+    /// Those of the handles that [`TestBroker::mq`] has made.
+    other_clients: Mutex<Vec<Client>>,
+    seed: u64,
     clock: Option<ManualClock>,
     patience: Duration,
     preloaded: Vec<Arc<[u8]>>,
@@ -136,8 +142,16 @@ impl TestBroker {
         let options = ClientOptions::new().event_driven().call_timeout(Duration::MAX);
         let client = options.seed(settings.seed).build(stage.loopback.clone());
         let producer = client.producer("fixture").timeout(Duration::MAX).retries(0).start()?;
-        let (patience, preloaded) = (settings.patience, settings.preloaded.clone());
-        let this = Self(Arc::new(Fixture { client, producer, clock, patience, preloaded, stage }));
+        let this = Self(Arc::new(Fixture {
+            client,
+            producer,
+            other_clients: Mutex::default(),
+            seed: settings.seed,
+            clock,
+            patience: settings.patience,
+            preloaded: settings.preloaded.clone(),
+            stage,
+        }));
         this.preload()?;
         Ok(this)
     }
@@ -263,6 +277,7 @@ impl Stage {
 impl Drop for Fixture {
     fn drop(&mut self) {
         self.client.shutdown();
+        self.other_clients.get_mut().iter().for_each(Client::shutdown);
         self.stage.sites.iter().for_each(|site| site.stop(&self.stage.loopback));
     }
 }

@@ -31,7 +31,7 @@ pub enum InspectError {
     #[error("{} is not empty; a copy needs a new or empty directory", .0.display())]
     OutNotEmpty(PathBuf),
     /// The directory for a copy lies in the store. Choose one outside it.
-    #[error("{} lies inside {}, which is only read", .out.display(), .store.display())]
+    #[error("{} lies inside {}, which is only read; choose a directory outside it", .out.display(), .store.display())]
     OutInsideSource {
         /// The directory for the copy.
         out: PathBuf,

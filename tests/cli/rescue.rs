@@ -77,13 +77,18 @@ fn verify_names_the_place_and_the_message() {
 }
 
 #[test]
-fn the_rebuild_that_verify_advises_works() {
+fn both_repairs_that_verify_advises_work() {
     let store = Store::numbered(100);
     fs::remove_file(store.dir.join("consumequeue/t/0/00000000000000000320")).unwrap();
-    let output = store.run("verify").exits(1, &["delete consumequeue/ and index/"]);
+    let output = store.run("verify").exits(1, &["salvage", "delete consumequeue/ and index/"]);
     assert!(
         output.contains("16 entries missing (t/0, offsets 16 to 31); can be rebuilt without loss")
     );
+    let copy = Store::new();
+    Ran::of(store.command("salvage --out").arg(&copy.dir), b"").ok();
+    copy.run("verify").ok();
+    assert_eq!(copy.run("get --topic t").ok().lines().count(), 100);
+
     for folder in ["consumequeue", "index"] {
         fs::remove_dir_all(store.dir.join(folder)).unwrap();
     }

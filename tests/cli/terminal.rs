@@ -71,6 +71,22 @@ fn control_characters_are_escaped() {
 }
 
 #[test]
+fn an_empty_result_is_explained_there_and_nowhere_else() {
+    let store = Store::numbered(1);
+    for (words, is_empty) in [
+        ("get --topic misspelt", true),
+        ("query --topic t --key other", true),
+        ("get --topic t", false),
+        ("query --topic t --key k", false),
+    ] {
+        let (screen, terminal) = open_terminal();
+        Ran::of(store.command(words).stderr(terminal), b"").ok();
+        assert_eq!(rest_of(screen).contains("no message matches"), is_empty, "{words}");
+        store.run(words).ok();
+    }
+}
+
+#[test]
 fn a_long_put_counts_bytes_and_leaves_no_trace() {
     let store = Store::new();
     let feed = |put: &mut Child| put.stdin.as_mut().unwrap().write_all(b"line\n").unwrap();

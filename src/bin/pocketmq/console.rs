@@ -90,6 +90,13 @@ impl Console {
         }
     }
 
+    /// Prints a diagnostic that only a person at a terminal needs.
+    pub fn hint(&mut self, message: impl Display) {
+        if io::stderr().is_terminal() {
+            self.warn(message);
+        }
+    }
+
     /// Prints a diagnostic, and makes the answer no, even if the output is closed early.
     pub fn damage(&mut self, message: impl Display) {
         self.met_damage = true;

@@ -30,6 +30,11 @@ pub fn check_topic(console: &mut Console, name: &str) -> bool {
     topic::check(name).inspect_err(warn).is_ok()
 }
 
+/// Silence would look the same for an empty topic and a misspelt one.
+pub fn hint_none_found(console: &mut Console) {
+    console.hint("no message matches; `pocketmq stats DIR` lists the topics and queues");
+}
+
 fn print_message(
     console: &mut Console,
     message: &StoredMessage,

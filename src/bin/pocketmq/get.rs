@@ -77,6 +77,9 @@ impl Get {
                         check_offset(console, queue, offset, reader.queue_end(queue));
                     }
                     if !self.follow {
+                        if printed == 0 {
+                            events::hint_none_found(console);
+                        }
                         break;
                     }
                     console.pause(pause)?;

@@ -59,6 +59,8 @@ impl Query {
             } else if self.key.contains(' ') {
                 console
                     .warn("--key matches nothing: a key cannot contain a space; ask for one key");
+            } else {
+                events::hint_none_found(console);
             }
         }
         Ok(Answer::Yes)

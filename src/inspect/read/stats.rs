@@ -32,7 +32,8 @@ pub struct QueueStats {
     pub topic: String,
     /// The queue's number within the topic.
     pub queue: u32,
-    /// From the oldest kept message to the offset that the next one gets.
+    /// From the oldest kept message to the offset that the next one gets. Messages that damage has
+    /// taken keep their offsets.
     pub offsets: Range<QueueOffset>,
     /// What the records of those messages take in the log.
     pub bytes: u64,

@@ -40,8 +40,9 @@ impl Verify {
             );
         } else if !found.is_clean() {
             console.warn(
-                "to rebuild, first open the store once (`pocketmq put DIR --topic any` with no \
-                 input will do); if faults remain, delete consumequeue/ and index/ and open it again",
+                "no message is lost: `pocketmq salvage DIR --out DIR2` writes a clean store\n\
+                 to mend this one instead, open it once (`pocketmq put DIR --topic any` with no \
+                 input); if faults remain, delete consumequeue/ and index/ and open it again",
             );
         }
         answer(found.is_clean(), printed)

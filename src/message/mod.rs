@@ -57,7 +57,8 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// A message for queue 0 of `topic`. The body is text or bytes, and may be empty.
+    /// A message for queue 0 of `topic`. The body is text or bytes. A store takes an empty one, but
+    /// a broker does not.
     #[inline(always)]
     pub fn new(topic: impl Into<Cow<'a, str>>, body: impl Into<Body<'a>>) -> Self {
         Self {
@@ -78,7 +79,10 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// Chooses the queue within the topic. Order is kept within a queue.
+    /// Chooses the queue for a put to a [`crate::MessageStore`]. Order is kept within a queue.
+    ///
+    /// A send ignores this, and chooses its own. To keep sent messages in order, give them a
+    /// `message_group`.
     #[inline(always)]
     pub fn queue(self, queue: u32) -> Self {
         Self { queue, ..self }

@@ -30,6 +30,18 @@ fn every_link_leads_to_a_file_and_a_heading_that_exist() {
 }
 
 #[test]
+fn every_source_path_that_is_named_exists() {
+    for page in pages() {
+        let is_source =
+            |span: &&str| ["src/", "tests/", "benches/"].iter().any(|top| span.starts_with(top));
+        for span in page.text.split('`').filter(is_source) {
+            let path = span.split([' ', '<']).next().unwrap();
+            assert!(root().join(path).exists(), "{}: {path}", page.path);
+        }
+    }
+}
+
+#[test]
 fn the_readme_links_to_every_page() {
     let mut pages = pages();
     let readme = pages.remove(pages.iter().position(|page| page.path == "README.md").unwrap());

@@ -88,7 +88,7 @@ impl Health {
     }
 }
 
-/// The store's background work. None of it runs, or has a thread, until a put asks for it.
+/// The store's background work. None of it runs, or has a thread, until it is asked for.
 pub(super) struct Tasks {
     /// Syncs for puts that do not wait on a thread of their own.
     pub sync: Task,
@@ -99,21 +99,26 @@ pub(super) struct Tasks {
     pub checkpoint: Task,
     pub prepare: Task,
     pub retention: Task,
+    /// Asked for by queries, which work without it.
+    pub shortcut: Task,
 }
 
 impl Tasks {
     fn new(engine: &Weak<Engine>, clock: &Clock) -> Self {
-        let task = |clock: &Clock, name: &'static str, work: fn(&Engine)| {
-            let (for_work, for_failure) = (Weak::clone(engine), Weak::clone(engine));
-            let work = move || {
-                if let Some(engine) = for_work.upgrade()
+        let guarded = |name: &'static str, work: fn(&Engine)| {
+            let engine = Weak::clone(engine);
+            move || {
+                if let Some(engine) = engine.upgrade()
                     && catch_unwind(AssertUnwindSafe(|| work(&engine))).is_err()
                 {
                     engine.fail(Failure::Panic(name));
                 }
-            };
-            clock.task(name, work, move |error| {
-                if let Some(engine) = for_failure.upgrade() {
+            }
+        };
+        let task = |clock: &Clock, name: &'static str, work: fn(&Engine)| {
+            let engine = Weak::clone(engine);
+            clock.task(name, guarded(name, work), move |error| {
+                if let Some(engine) = engine.upgrade() {
                     engine.health.record(Failure::NoThread(error.into()));
                     engine.wake_waiters();
                 }
@@ -131,6 +136,7 @@ impl Tasks {
                 drop(engine.segments.prepare(engine.log.visible_end()))
             }),
             retention: task(clock, "retention", Engine::apply_retention),
+            shortcut: clock.task("shortcut", guarded("shortcut", Engine::make_shortcut), drop),
         }
     }
 }
@@ -212,9 +218,19 @@ impl Engine {
             };
         }
 
-        let Tasks { sync, wake, replicate, sync_interval, checkpoint, prepare, retention } =
-            &self.tasks;
-        [retention, prepare, checkpoint, sync_interval, sync].into_iter().for_each(Task::stop);
+        let Tasks {
+            sync,
+            wake,
+            replicate,
+            sync_interval,
+            checkpoint,
+            prepare,
+            retention,
+            shortcut,
+        } = &self.tasks;
+        [shortcut, retention, prepare, checkpoint, sync_interval, sync]
+            .into_iter()
+            .for_each(Task::stop);
         let result = self.write_last_checkpoint();
         if result.is_ok() {
             self.roster.drain(self.log.visible_end());

@@ -23,6 +23,7 @@ mod replication;
 mod retention;
 mod scenarios;
 mod shortages;
+mod shortcuts;
 mod support;
 mod unsupported;
 mod waiting;

@@ -56,7 +56,7 @@ fn follow_chain(
             return Ok(Err(byte));
         }
     }
-    Ok(Ok(chain.into_positions()))
+    Ok(Ok(chain.into_positions().into_vec()))
 }
 
 fn read_all_entries(

@@ -1,6 +1,7 @@
 //! Reading published records in place, through maps.
 
 use std::collections::BTreeMap;
+use std::hint::black_box;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -190,11 +191,32 @@ impl Cursor<'_> {
         self.own.as_ref().map_or(Trailer::Required, |own| own.trailer_at(position))
     }
 
+    /// Takes hold of the segment at `position`. Returns whether that is within the log.
+    #[inline]
+    fn enter(&mut self, position: LogPosition) -> Result<bool, ReadError> {
+        if !(self.segment.start..self.segment.end()).contains(&position) {
+            let Some(segment) = self.log.segment_at(position)? else { return Ok(false) };
+            (self.segment, self.own) = (segment, Some(Arc::clone(&self.log.own.lock())));
+        }
+        Ok(true)
+    }
+
+    /// Reads a record that is far from the last. Its first cache lines are asked for together,
+    /// since decoding would wait for each in turn.
+    #[inline]
+    pub fn read_far(&mut self, position: LogPosition) -> Result<Found, ReadError> {
+        const LINE_BYTES: usize = 64;
+        if self.enter(position)? {
+            let bytes = &self.segment.bytes[(position - self.segment.start) as usize..];
+            black_box(bytes.iter().step_by(LINE_BYTES).take(6).fold(0, |all, byte| all | byte));
+        }
+        self.read(position)
+    }
+
     #[inline]
     pub fn read(&mut self, position: LogPosition) -> Result<Found, ReadError> {
-        if !(self.segment.start..self.segment.end()).contains(&position) {
-            let Some(segment) = self.log.segment_at(position)? else { return Ok(Found::Outside) };
-            (self.segment, self.own) = (segment, Some(Arc::clone(&self.log.own.lock())));
+        if !self.enter(position)? {
+            return Ok(Found::Outside);
         }
         let offset = (position - self.segment.start) as usize;
         let bytes = &self.segment.bytes[offset..];

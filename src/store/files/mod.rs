@@ -27,7 +27,7 @@ pub(super) use map_cache::MapSlot;
 pub(super) use space::{Priority, Space};
 
 use super::{Damage, DamageCause, ReadError, WriteError};
-use crate::disk::{Access, DiskError, Mapping};
+use crate::disk::{Access, DiskError, File, Mapping};
 use crate::format::Geometry;
 use map_cache::MapCache;
 
@@ -99,6 +99,21 @@ impl Files {
             })
         })?;
         disk.sync_dir(&self.dir.root)
+    }
+
+    /// Maps `len` bytes that `write` makes, in a file that goes with the mapping. It takes only space
+    /// that is free, and must be given up in a shortage: see [`Space::on_shortage`].
+    pub fn map_scratch(
+        &self,
+        len: u64,
+        write: impl FnOnce(&File) -> Result<(), DiskError>,
+    ) -> Result<Mapping, DiskError> {
+        let (disk, path) = (&self.dir.disk, self.temporary());
+        let file = disk.open(&path, Access::CreateNew)?;
+        let sized = file.set_len(len).and_then(|()| self.space.reserve_spare(&file, len));
+        let mapping = sized.and_then(|()| write(&file)).and_then(|()| file.map());
+        drop(file);
+        disk.remove_mapped_file(&path, &self.temporary()).and(mapping)
     }
 
     fn temporary(&self) -> PathBuf {

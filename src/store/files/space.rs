@@ -1,6 +1,7 @@
 //! Disk space: the budget that the user set, and the reserve for when the volume is full.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -61,6 +62,7 @@ pub(in crate::store) struct Space {
     reserve_len: Mutex<u64>,
     /// Something that is kept back was used, so ordinary puts must wait until it is restored.
     short: AtomicBool,
+    drop_spare: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Space {
@@ -105,6 +107,7 @@ impl Space {
             used: shares.reserve.into(),
             reserve_len: reserve_len.into(),
             short: false.into(),
+            drop_spare: OnceLock::new(),
         };
         let refilled = space.refill(shares.reserve).is_ok();
         if refilled && reserve_len < shares.reserve {
@@ -137,6 +140,30 @@ impl Space {
         if self.used.fetch_add(bytes, Relaxed) + bytes > self.limit(Priority::Ordinary) {
             self.short.store(true, Relaxed);
         }
+        if !self.is_ample() {
+            self.drop_spare();
+        }
+    }
+
+    /// Whether there is room for files that the store can do without. They are not counted, but are
+    /// smaller than those that are, so both fit in a budget that is at most half used.
+    pub fn is_ample(&self) -> bool {
+        !self.short.load(Relaxed) && self.budget.is_none_or(|budget| self.used() <= budget / 2)
+    }
+
+    /// Sets space aside for such a file, at no other's cost.
+    pub fn reserve_spare(&self, file: &File, len: u64) -> Result<(), DiskError> {
+        file.reserve(0..len, Priority::Ordinary.margin_bytes())
+    }
+
+    /// Says how to drop those files. It may be called with any lock held, and returns whether there
+    /// were any.
+    pub fn on_shortage(&self, drop_spare: impl Fn() -> bool + Send + Sync + 'static) {
+        self.drop_spare.get_or_init(|| Box::new(drop_spare));
+    }
+
+    fn drop_spare(&self) -> bool {
+        self.drop_spare.get().is_some_and(|drop_spare| drop_spare())
     }
 
     pub fn release(&self, bytes: u64) {
@@ -177,14 +204,20 @@ impl Space {
             .inspect_err(|_| self.release(bytes))
     }
 
-    /// Runs `write`, and if the disk is full, once more with as much of the reserve as is allowed.
+    /// Runs `write`. If the disk is full it tries again without the spare files, and then with as
+    /// much of the reserve as is allowed.
     pub fn spend<T>(
         &self,
         priority: Priority,
         write: impl Fn() -> Result<T, DiskError>,
     ) -> Result<T, DiskError> {
-        match write() {
-            Err(error) if error.is_full() && !error.is_failed_sync() => {
+        let lacks_space = |error: &DiskError| error.is_full() && !error.is_failed_sync();
+        let result = match write() {
+            Err(error) if lacks_space(&error) && self.drop_spare() => write(),
+            result => result,
+        };
+        match result {
+            Err(error) if lacks_space(&error) => {
                 let keep = match priority {
                     Priority::Ordinary => return Err(error),
                     Priority::Essential => self.shares.store,

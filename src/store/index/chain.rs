@@ -2,6 +2,10 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use smallvec::SmallVec;
+
+use super::shortcut::Lead;
+use super::table::Verdict;
 use crate::format::{Geometry, IndexEntry, IndexHeader, LogPosition, Timestamp};
 
 /// What to look for in the index.
@@ -12,6 +16,9 @@ pub(crate) struct Search {
     pub positions: Range<LogPosition>,
 }
 
+/// Most keys have few records, which then need no allocation.
+pub(crate) type Positions = SmallVec<[LogPosition; 4]>;
+
 /// A walk from a slot's newest entry to its oldest. Links must fall, so it always ends.
 pub(crate) struct Chain<'a> {
     geometry: &'a Geometry,
@@ -21,16 +28,33 @@ pub(crate) struct Chain<'a> {
     next: u32,
     /// The entry that led there, or the first unused one.
     above: u32,
-    positions: Vec<LogPosition>,
+    /// Entries before this one need no visit.
+    oldest: u32,
+    positions: Positions,
 }
 
 /// An entry or link that cannot belong to the chain.
 pub(crate) struct Broken;
 
 impl<'a> Chain<'a> {
+    #[inline]
     pub fn new(geometry: &'a Geometry, header: &IndexHeader, search: &'a Search) -> Self {
         let seconds = header.seconds_within(&search.times);
-        Self { geometry, search, seconds, next: 0, above: header.next_entry, positions: Vec::new() }
+        let (above, positions) = (header.next_entry, Positions::new());
+        Self { geometry, search, seconds, next: 0, above, oldest: 1, positions }
+    }
+
+    /// Takes a shortcut's word for the entries that it covers, before the walk begins. Returns
+    /// whether that leaves nothing to walk.
+    #[inline]
+    pub(super) fn take_lead(&mut self, lead: Lead) -> bool {
+        match lead.verdict {
+            Verdict::Unknown => return false,
+            Verdict::Only(at) if self.search.positions.contains(&at) => self.positions.push(at),
+            Verdict::Only(_) | Verdict::Absent => {}
+        }
+        self.oldest = lead.end;
+        self.oldest == self.above
     }
 
     pub fn slot(&self) -> u32 {
@@ -50,7 +74,7 @@ impl<'a> Chain<'a> {
     /// Where the next entry lies in the file, or `None` at the end.
     #[inline]
     pub fn next_byte(&self) -> Option<u64> {
-        (self.next != 0).then(|| self.geometry.index_entry_byte(self.next))
+        (self.next >= self.oldest).then(|| self.geometry.index_entry_byte(self.next))
     }
 
     /// Takes the bytes at [`Chain::next_byte`].
@@ -70,7 +94,8 @@ impl<'a> Chain<'a> {
     }
 
     /// The positions whose records may match, newest first even if damage has mixed them up.
-    pub fn into_positions(mut self) -> Vec<LogPosition> {
+    #[inline]
+    pub fn into_positions(mut self) -> Positions {
         self.positions.sort_unstable_by(|a, b| b.cmp(a));
         self.positions
     }

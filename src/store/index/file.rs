@@ -15,7 +15,7 @@ pub(super) struct IndexFile {
     pub state: IndexState,
     pub entries: EntryFile,
     /// In their stored form. `None` once the file is full and they are written.
-    slots: Option<Vec<u8>>,
+    pub slots: Option<Vec<u8>>,
     slots_changed: bool,
 }
 
@@ -45,7 +45,7 @@ fn empty_slots(geometry: &Geometry) -> Vec<u8> {
 }
 
 #[inline]
-fn slot_mut(slots: &mut [u8], slot: u32) -> &mut [u8] {
+pub(super) fn slot_mut(slots: &mut [u8], slot: u32) -> &mut [u8] {
     &mut slots[slot as usize * IndexHeader::SLOT_LEN..][..IndexHeader::SLOT_LEN]
 }
 

@@ -2,22 +2,29 @@
 
 mod chain;
 mod file;
+mod search;
+mod shortcut;
+mod table;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) use chain::{Chain, Search};
+pub(crate) use chain::{Chain, Positions, Search};
 use file::IndexFile;
 pub(super) use file::SlotsHint;
+use shortcut::Shortcuts;
 
+use super::WriteError;
 use super::files::{EntryFile, Files, Leftovers, Priority, WRITE_OUT_BYTES, entries_to_grant};
-use super::{ReadError, WriteError};
 use crate::disk::DiskError;
 use crate::format::{IndexEntry, IndexState, LogPosition, Timestamp};
 
-#[derive(Default)]
-pub(super) struct Index(Mutex<State>);
+pub(super) struct Index {
+    state: Mutex<State>,
+    shortcuts: Arc<Shortcuts>,
+}
 
 #[derive(Default)]
 struct State {
@@ -28,15 +35,8 @@ struct State {
     unwritten: usize,
     /// The name of the newest file there ever was. Names must sort as the files were made.
     last_name: u64,
-}
-
-/// What one index file has for a search.
-pub(super) struct Candidates {
-    pub file: u64,
-    /// Newest first. Each is still to be compared with its record.
-    pub positions: Vec<LogPosition>,
-    /// Why older candidates may be missing.
-    pub error: Option<ReadError>,
+    /// Searches that a new shortcut would have sped up, since one was last asked for.
+    walks: u32,
 }
 
 impl Index {
@@ -50,7 +50,11 @@ impl Index {
         let loaded = loaded.collect::<Result<VecDeque<_>, _>>()?;
         let filling = loaded.iter().take_while(|file| file.entries.is_full()).count();
         let last_name = states.last().map_or(0, |state| state.name);
-        Ok(Self(Mutex::new(State { files: loaded, filling, unwritten: filling, last_name })))
+        let state = State { files: loaded, filling, unwritten: filling, last_name, walks: 0 };
+        let shortcuts = Arc::new(Shortcuts::default());
+        let spare = Arc::clone(&shortcuts);
+        files.space.on_shortage(move || spare.drop_through(u64::MAX));
+        Ok(Self { state: Mutex::new(state), shortcuts })
     }
 
     /// Finds space for at least `count` more entries. Returns how many can now be pushed.
@@ -62,7 +66,7 @@ impl Index {
         priority: Priority,
     ) -> Result<u64, WriteError> {
         const ENTRY_BYTES: u64 = IndexEntry::LEN as u64;
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         if state.waiting_bytes() >= WRITE_OUT_BYTES || state.unwritten < state.filling {
             state.write_out(files, false)?;
         }
@@ -82,14 +86,14 @@ impl Index {
 
     /// Where the next entries' slots lie.
     pub fn slots_hint(&self) -> SlotsHint {
-        let state = self.0.lock();
+        let state = self.state.lock();
         state.files.get(state.filling).map(IndexFile::slots_hint).unwrap_or_default()
     }
 
     /// Adds one record's key hashes, for which there is room.
     #[inline]
     pub fn push(&self, files: &Files, hashes: &[u32], position: LogPosition, time: Timestamp) {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         for &hash in hashes {
             let file = &mut state.files[state.filling];
             file.push(&files.geometry, hash, position, time);
@@ -99,7 +103,7 @@ impl Index {
 
     /// The files that have an entry.
     pub fn states(&self) -> Vec<IndexState> {
-        let state = self.0.lock();
+        let state = self.state.lock();
         state
             .files
             .iter()
@@ -111,46 +115,28 @@ impl Index {
     /// Writes out what waits in memory. The newest file's slots go only when `closing`: after a
     /// crash they are rebuilt from its entries.
     pub fn write_out(&self, files: &Files, closing: bool) -> Result<(), DiskError> {
-        self.0.lock().write_out(files, closing)
-    }
-
-    /// Searches the oldest file whose name is above `after_file`, if there is one.
-    pub fn search(
-        &self,
-        files: &Files,
-        after_file: Option<u64>,
-        search: &Search,
-    ) -> Option<Candidates> {
-        let state = self.0.lock();
-        let next = state.files.partition_point(|file| Some(file.state.name) <= after_file);
-        let file = state
-            .files
-            .range(next..)
-            .find(|file| file.state.header.last_position >= search.positions.start)?;
-        let name = file.state.name;
-        let mut chain = Chain::new(&files.geometry, &file.state.header, search);
-        let rest = file.search_memory(files, &mut chain);
-        // The chain may be long, and its entries on the disk. That must not hold up the writer.
-        drop(state);
-        let error = rest
-            .and_then(|rest| rest.map_or(Ok(()), |rest| rest.search(&files.geometry, &mut chain)))
-            .err();
-        Some(Candidates { file: name, positions: chain.into_positions(), error })
+        self.state.lock().write_out(files, closing)
     }
 
     /// Returns the full files whose records all lie before `log_start`.
     pub fn expire_before(&self, log_start: LogPosition) -> Vec<EntryFile> {
-        let state = &mut *self.0.lock();
+        let mut state = self.state.lock();
         let full = state.files.range(..state.filling);
         let count = full.take_while(|file| file.state.header.last_position < log_start).count();
         state.filling -= count;
         state.unwritten = state.unwritten.saturating_sub(count);
-        state.files.drain(..count).map(|file| file.entries).collect()
+        let expired: Vec<_> = state.files.drain(..count).collect();
+        drop(state);
+        if let Some(newest) = expired.last() {
+            self.shortcuts.drop_through(newest.state.name);
+        }
+        expired.into_iter().map(|file| file.entries).collect()
     }
 
-    /// Lets go of every descriptor and slot table.
+    /// Lets go of every descriptor, slot table and shortcut.
     pub fn close(&self) {
-        *self.0.lock() = State::default();
+        *self.state.lock() = State::default();
+        self.shortcuts.drop_through(u64::MAX);
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::iter::FusedIterator;
+use std::time::Duration;
 
 use crate::format::{Field, LogPosition, Timestamp, key_hash};
 use crate::store::commit_log::{Cursor, Found};
 use crate::store::engine::Engine;
-use crate::store::index::Search;
+use crate::store::index::{Positions, Search};
 use crate::store::{Damage, DamageCause, ReadError, StoredMessage};
 
 /// The messages that have a key, oldest first, from [`crate::MessageStore::query_by_key`].
@@ -40,11 +41,12 @@ pub struct KeyQuery<'a> {
     /// The index file that `candidates` came from.
     file: Option<u64>,
     /// Newest first.
-    candidates: Vec<LogPosition>,
+    candidates: Positions,
     /// A record is listed twice if it repeats a key, or has two that collide.
     previous: Option<LogPosition>,
     /// What ended the last page.
     looked_ahead: Option<Result<StoredMessage, ReadError>>,
+    /// No file is left to search.
     finished: bool,
 }
 
@@ -128,15 +130,18 @@ impl<'a> KeyQuery<'a> {
     }
 
     fn advance(&mut self) -> Result<Option<StoredMessage>, ReadError> {
-        while !self.finished {
+        loop {
             let Some(position) = self.candidates.pop() else {
+                if self.finished {
+                    return Ok(None);
+                }
                 self.search_next_file()?;
                 continue;
             };
             if self.previous.replace(position) == Some(position) {
                 continue;
             }
-            match self.cursor.read(position)? {
+            match self.cursor.read_far(position)? {
                 Found::Message(message) if self.matches(&message) => return Ok(Some(message)),
                 Found::NoRecord(DamageCause::Zeros) => {
                     return Err(self.engine.log.damage(position, DamageCause::Zeros));
@@ -154,7 +159,6 @@ impl<'a> KeyQuery<'a> {
                 Found::Message(_) | Found::Outside => {}
             }
         }
-        Ok(None)
     }
 
     fn search_next_file(&mut self) -> Result<(), ReadError> {
@@ -162,9 +166,12 @@ impl<'a> KeyQuery<'a> {
         let found = engine.index.search(&engine.files, self.file, &self.search);
         // Checked afterwards, since a closed index looks like an empty one.
         let readable = engine.check_readable();
-        self.finished = found.is_none() || readable.is_err();
+        self.finished = found.as_ref().is_none_or(|found| found.is_last) || readable.is_err();
         readable?;
         let Some(found) = found else { return Ok(()) };
+        if found.wants_shortcut {
+            engine.tasks.shortcut.request(Duration::ZERO);
+        }
         (self.file, self.candidates) = (Some(found.file), found.positions);
         found.error.map_or(Ok(()), Err)
     }
@@ -173,6 +180,15 @@ impl<'a> KeyQuery<'a> {
         message.field(Field::Topic) == self.topic.as_bytes()
             && self.search.times.contains(&message.store_time())
             && message.indexed_keys().any(|key| key == self.key)
+    }
+}
+
+impl Engine {
+    pub(in crate::store) fn make_shortcut(&self) {
+        if self.health.check_writable().is_ok() {
+            // Queries go on without it, and ask again.
+            let _ = self.index.make_shortcut(&self.files);
+        }
     }
 }
 

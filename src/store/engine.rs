@@ -133,7 +133,9 @@ impl Tasks {
             sync_interval: task(clock, "interval", Engine::sync_in_background),
             checkpoint: task(clock, "checkpoint", Engine::checkpoint_in_background),
             prepare: task(clock, "prepare", |engine| {
-                drop(engine.segments.prepare(engine.log.visible_end()))
+                // What fails here is met again by a put or a checkpoint.
+                let _ = engine.segments.prepare(engine.log.visible_end());
+                let _ = engine.index.write_due_slots(&engine.files);
             }),
             retention: task(clock, "retention", Engine::apply_retention),
             shortcut: clock.task("shortcut", guarded("shortcut", Engine::make_shortcut), drop),

@@ -24,6 +24,7 @@ mod retention;
 mod scenarios;
 mod shortages;
 mod shortcuts;
+mod slots;
 mod support;
 mod unsupported;
 mod waiting;

@@ -98,9 +98,7 @@ impl EntryFile {
         write: impl Fn(&File) -> Result<(), DiskError>,
     ) -> Result<(), DiskError> {
         let file = self.open(files)?;
-        files.space.spend(Priority::Store, || write(&file))?;
-        files.note_changed(&self.path);
-        Ok(())
+        files.change(&self.path, || write(&file))
     }
 
     pub fn path(&self) -> &Path {

@@ -129,9 +129,15 @@ impl Files {
         Ok(())
     }
 
-    /// Has the next checkpoint sync a queue or index file.
-    fn note_changed(&self, path: &Path) {
+    /// Runs a write to a queue or index file, which the next checkpoint then syncs.
+    pub fn change(
+        &self,
+        path: &Path,
+        write: impl Fn() -> Result<(), DiskError>,
+    ) -> Result<(), DiskError> {
+        self.space.spend(Priority::Store, write)?;
         self.unsynced.lock().insert(Unsynced::File(path.into()));
+        Ok(())
     }
 
     /// Has the next checkpoint sync a directory, and each one between it and the root.

@@ -1,5 +1,8 @@
 //! One index file. Its slots stay in memory until it is full or the store closes.
 
+use std::mem;
+use std::sync::Arc;
+
 use byteorder::{BigEndian, ByteOrder};
 
 use super::Chain;
@@ -14,9 +17,27 @@ const REBUILD_STEP: u32 = 8192;
 pub(super) struct IndexFile {
     pub state: IndexState,
     pub entries: EntryFile,
-    /// In their stored form. `None` once the file is full and they are written.
-    pub slots: Option<Vec<u8>>,
+    pub slots: Slots,
     slots_changed: bool,
+}
+
+/// Where a file's slots are. In memory they have their stored form.
+pub(super) enum Slots {
+    Filling(Vec<u8>),
+    /// The file is full, and its entries are written. Shared, so that they can follow with no lock.
+    Due(Arc<Vec<u8>>),
+    Written,
+}
+
+impl Slots {
+    #[inline]
+    pub fn in_memory(&self) -> Option<&[u8]> {
+        match self {
+            Self::Filling(slots) => Some(slots),
+            Self::Due(slots) => Some(slots),
+            Self::Written => None,
+        }
+    }
 }
 
 /// The address of a slot table, with which a slot is fetched while its record is encoded. It is
@@ -57,7 +78,8 @@ impl IndexFile {
         // Without the descriptor it still works, by opening the file for each write.
         let _ = entries.keep_open(files);
         let state = IndexState { name, header: IndexHeader::EMPTY };
-        Ok(Self { state, entries, slots: Some(empty_slots(geometry)), slots_changed: false })
+        let slots = Slots::Filling(empty_slots(geometry));
+        Ok(Self { state, entries, slots, slots_changed: false })
     }
 
     pub fn load(files: &Files, state: IndexState, leftovers: Leftovers) -> Result<Self, DiskError> {
@@ -65,7 +87,7 @@ impl IndexFile {
         let (path, end) = (files.dir.index_file(state.name), geometry.index_entry_byte(count));
         let mut entries = EntryFile::existing(files, path, geometry.index_file_bytes(), end);
         if entries.is_full() {
-            return Ok(Self { state, entries, slots: None, slots_changed: false });
+            return Ok(Self { state, entries, slots: Slots::Written, slots_changed: false });
         }
 
         // A RocketMQ broker that is started here deletes this file before it tries the lock.
@@ -79,11 +101,11 @@ impl IndexFile {
         } else {
             file.read_range(geometry.index_slot_byte(0)..geometry.index_entry_byte(0))?
         };
-        Ok(Self { state, entries, slots: Some(slots), slots_changed: after_crash })
+        Ok(Self { state, entries, slots: Slots::Filling(slots), slots_changed: after_crash })
     }
 
     pub fn slots_hint(&self) -> SlotsHint {
-        SlotsHint(self.slots.as_ref().map_or(0, |slots| slots.as_ptr().addr()))
+        SlotsHint(self.slots.in_memory().map_or(0, |slots| slots.as_ptr().addr()))
     }
 
     #[inline]
@@ -92,7 +114,7 @@ impl IndexFile {
         if header.next_entry == 1 {
             (header.first_time, header.first_position) = (time, position);
         }
-        let slots = self.slots.as_mut().expect("a file that is not full has its slots in memory");
+        let Slots::Filling(slots) = &mut self.slots else { unreachable!("the file is full") };
         let slot = slot_mut(slots, geometry.index_slot(hash));
         let previous = BigEndian::read_u32(slot);
         BigEndian::write_u32(slot, header.next_entry);
@@ -106,22 +128,19 @@ impl IndexFile {
         self.slots_changed = true;
     }
 
+    /// Writes the entries that wait. If they fill the file, its slots become due.
     pub fn write_out(&mut self, files: &Files, closing: bool) -> Result<(), DiskError> {
         if self.entries.waiting_bytes() > 0 {
             self.entries.change(files, |file| file.write_at(0, &self.state.header.encode()))?;
             self.entries.write_out(files)?;
         }
-        if let Some(slots) = &self.slots
-            && self.slots_changed
-            && (closing || self.entries.is_full())
-        {
+        let Slots::Filling(slots) = &mut self.slots else { return Ok(()) };
+        if self.entries.is_full() {
+            self.slots = Slots::Due(Arc::new(mem::take(slots)));
+        } else if closing && self.slots_changed {
             self.entries
                 .change(files, |file| file.write_at(files.geometry.index_slot_byte(0), slots))?;
             self.slots_changed = false;
-        }
-        if self.entries.is_full() {
-            self.slots = None;
-            self.entries.close();
         }
         Ok(())
     }
@@ -133,7 +152,7 @@ impl IndexFile {
         files: &Files,
         chain: &mut Chain<'_>,
     ) -> Result<Option<OnDisk>, ReadError> {
-        let Some(slots) = &self.slots else {
+        let Some(slots) = self.slots.in_memory() else {
             return Ok(Some(OnDisk { written: self.entries.written(files)?, from_slot: true }));
         };
         let broken = |byte| Damage {

@@ -9,11 +9,11 @@ mod table;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use chain::{Chain, Positions, Search};
-use file::IndexFile;
 pub(super) use file::SlotsHint;
+use file::{IndexFile, Slots};
 use shortcut::Shortcuts;
 
 use super::WriteError;
@@ -23,6 +23,8 @@ use crate::format::{IndexEntry, IndexState, LogPosition, Timestamp};
 
 pub(super) struct Index {
     state: Mutex<State>,
+    /// Taken before `state`. Slots are read through a map once written, so only one may write them.
+    writing_slots: Mutex<()>,
     shortcuts: Arc<Shortcuts>,
 }
 
@@ -31,7 +33,7 @@ struct State {
     files: VecDeque<IndexFile>,
     /// Which of them takes the next entry. Only a reservation for many keys puts any after it.
     filling: usize,
-    /// Those before this one are wholly written out.
+    /// Those before this one have all their entries written out.
     unwritten: usize,
     /// The name of the newest file there ever was. Names must sort as the files were made.
     last_name: u64,
@@ -54,7 +56,7 @@ impl Index {
         let shortcuts = Arc::new(Shortcuts::default());
         let spare = Arc::clone(&shortcuts);
         files.space.on_shortage(move || spare.drop_through(u64::MAX));
-        Ok(Self { state: Mutex::new(state), shortcuts })
+        Ok(Self { state: Mutex::new(state), writing_slots: Mutex::default(), shortcuts })
     }
 
     /// Finds space for at least `count` more entries. Returns how many can now be pushed.
@@ -66,10 +68,15 @@ impl Index {
         priority: Priority,
     ) -> Result<u64, WriteError> {
         const ENTRY_BYTES: u64 = IndexEntry::LEN as u64;
-        let state = &mut *self.state.lock();
+        let mut state = self.state.lock();
         if state.waiting_bytes() >= WRITE_OUT_BYTES || state.unwritten < state.filling {
             state.write_out(files, false)?;
         }
+        // The background has fallen a whole file behind, and memory must stay bounded.
+        if state.with_due_slots().count() > 1 {
+            MutexGuard::unlocked(&mut state, || self.write_due_slots(files))?;
+        }
+        let state = &mut *state;
         let (mut room, mut index) = (0, state.filling);
         while room < count {
             if index == state.files.len() {
@@ -115,7 +122,28 @@ impl Index {
     /// Writes out what waits in memory. The newest file's slots go only when `closing`: after a
     /// crash they are rebuilt from its entries.
     pub fn write_out(&self, files: &Files, closing: bool) -> Result<(), DiskError> {
-        self.state.lock().write_out(files, closing)
+        self.state.lock().write_out(files, closing)?;
+        self.write_due_slots(files)
+    }
+
+    /// Writes the slots of files that have filled. They are large, so puts go on meanwhile.
+    pub fn write_due_slots(&self, files: &Files) -> Result<(), DiskError> {
+        let _alone = self.writing_slots.lock();
+        loop {
+            let state = self.state.lock();
+            let Some((oldest, slots)) = state.with_due_slots().last() else { return Ok(()) };
+            let (name, file) = (oldest.state.name, oldest.entries.open(files)?);
+            let (slots, byte) = (Arc::clone(slots), files.geometry.index_slot_byte(0));
+            drop(state);
+
+            files.change(&files.dir.index_file(name), || file.write_at(byte, &slots))?;
+            let mut state = self.state.lock();
+            // Unless it has expired.
+            if let Some(done) = state.files.iter_mut().rfind(|own| own.state.name == name) {
+                done.slots = Slots::Written;
+                done.entries.close();
+            }
+        }
     }
 
     /// Returns the full files whose records all lie before `log_start`.
@@ -141,6 +169,14 @@ impl Index {
 }
 
 impl State {
+    /// Newest first.
+    fn with_due_slots(&self) -> impl Iterator<Item = (&IndexFile, &Arc<Vec<u8>>)> {
+        self.files.range(..self.unwritten).rev().map_while(|file| match &file.slots {
+            Slots::Due(slots) => Some((file, slots)),
+            _ => None,
+        })
+    }
+
     fn waiting_bytes(&self) -> u64 {
         self.files.get(self.filling).map_or(0, |file| file.entries.waiting_bytes())
     }

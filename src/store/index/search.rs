@@ -88,7 +88,7 @@ impl Index {
             Err(ReadError::Disk(error)) => return Err(error.into()),
             written => written.ok(),
         };
-        let (covered, slots) = (file.state, file.slots.clone());
+        let (covered, slots) = (file.state, file.slots.in_memory().map(Vec::from));
         drop(state);
         self.shortcuts.add(Shortcut::make(files, covered, written, slots)?, &version);
         Ok(())

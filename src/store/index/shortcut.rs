@@ -95,8 +95,8 @@ fn sound_entries<'a>(
 ) -> Option<&'a [u8]> {
     let entry_byte = |number| geometry.index_entry_byte(number);
     let entries = written.get(entry_byte(1)..entry_byte(header.next_entry)).ok()?;
-    let stored = written.get(geometry.index_slot_byte(0)..entry_byte(0)).ok()?;
-    let mut slots = slots.unwrap_or_else(|| stored.into());
+    let stored = || written.get(geometry.index_slot_byte(0)..entry_byte(0)).ok().map(Vec::from);
+    let mut slots = slots.or_else(stored)?;
     let mut newest_first = (1..header.next_entry).rev().zip(decode(entries).rev());
     let all_fit = newest_first.all(|(number, entry)| {
         let slot = slot_mut(&mut slots, geometry.index_slot(entry.hash));

@@ -148,6 +148,18 @@ fn a_query_leaves_out_what_was_put_after_it_was_made() {
 }
 
 #[test]
+fn a_query_that_has_begun_can_skip_ahead() {
+    let store = Rig::new(FlushMode::Async).open();
+    let positions = Vec::from_iter((0..20).map(|number| put(&store, number).position));
+    for next in 1..20 {
+        let mut query = store.query_by_key(TOPIC, "all");
+        assert_eq!(query.next().unwrap().unwrap().position(), positions[0]);
+        let rest = query.start_at(positions[next]).map(|found| found.unwrap().position());
+        assert_eq!(Vec::from_iter(rest), positions[next..]);
+    }
+}
+
+#[test]
 fn look_up_by_time_gives_the_lower_and_the_upper_bound() {
     let rig = Rig::new(FlushMode::Sync);
     let store = rig.open();

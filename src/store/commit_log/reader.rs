@@ -1,7 +1,6 @@
 //! Reading published records in place, through maps.
 
 use std::collections::BTreeMap;
-use std::hint::black_box;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{Head, LogScanner, decode_at};
-use crate::disk::{DirLock, Mapping};
+use crate::disk::{CACHE_LINE_BYTES, DirLock, Mapping, prefetch};
 use crate::format::{LogPosition, OwnRanges, Record, StoreState, Trailer};
 use crate::store::files::{Files, MapSlot};
 use crate::store::{DamageCause, ReadError};
@@ -201,16 +200,14 @@ impl Cursor<'_> {
         Ok(true)
     }
 
-    /// Reads a record that is far from the last. Its first cache lines are asked for together,
-    /// since decoding would wait for each in turn.
+    /// Asks for the first cache lines of a record together, since reading would wait for each in turn.
     #[inline]
-    pub fn read_far(&mut self, position: LogPosition) -> Result<Found, ReadError> {
-        const LINE_BYTES: usize = 64;
-        if self.enter(position)? {
+    pub fn prefetch(&mut self, position: LogPosition) {
+        // Reading meets the same error.
+        if let Ok(true) = self.enter(position) {
             let bytes = &self.segment.bytes[(position - self.segment.start) as usize..];
-            black_box(bytes.iter().step_by(LINE_BYTES).take(6).fold(0, |all, byte| all | byte));
+            bytes.iter().step_by(CACHE_LINE_BYTES).take(6).for_each(|byte| prefetch(byte));
         }
-        self.read(position)
     }
 
     #[inline]

@@ -14,6 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub(crate) use chain::{Chain, Positions, Search};
 pub(super) use file::SlotsHint;
 use file::{IndexFile, Slots};
+pub(super) use search::Candidates;
 use shortcut::Shortcuts;
 
 use super::WriteError;

@@ -4,7 +4,6 @@
 //! as that takes, lies in a mapped file with no name, and goes when space is short or the store
 //! closes. So none can be stale, and nothing else has to know of them.
 
-use std::hint::black_box;
 use std::sync::{Arc, Weak};
 
 use byteorder::{BigEndian, ByteOrder};
@@ -17,7 +16,7 @@ use crate::format::{Geometry, IndexEntry, IndexHeader, IndexState};
 use crate::store::files::{Files, Written};
 
 /// How many tables' buckets are fetched from memory at once.
-const FETCHED_TOGETHER: usize = 32;
+const FETCHED_AHEAD: usize = 32;
 /// A table is made in at most this many parts, each with a pass over the entries.
 const MAX_PARTS: u64 = 8;
 
@@ -59,26 +58,17 @@ impl Shortcut {
     }
 
     #[inline]
-    fn table(&self) -> Option<(Table, &[u8])> {
-        let (table, map) = self.table.as_ref()?;
-        Some((*table, map.get(0..map.len())?))
+    fn prefetch(&self, hash: u32) {
+        if let Some((table, map)) = &self.table {
+            table.prefetch(map.get(0..map.len()).unwrap_or_default(), hash);
+        }
     }
 
     #[inline]
-    fn look_up(&self, hash: u32) -> Lead {
-        let verdict = self.table().map(|(table, bytes)| table.look_up(bytes, hash));
-        Lead { file: self.file, end: self.end, verdict: verdict.unwrap_or(Verdict::Unknown) }
+    fn look_up(&self, hash: u32) -> Verdict {
+        let Some((table, map)) = &self.table else { return Verdict::Unknown };
+        table.look_up(map.get(0..map.len()).unwrap_or_default(), hash)
     }
-}
-
-/// Brings the buckets for a hash into the cache. The loads are close together, so that they overlap.
-#[inline]
-fn fetch(group: &[Shortcut], hash: u32) {
-    let mut wanted = [&0; FETCHED_TOGETHER];
-    for (byte, (table, bytes)) in wanted.iter_mut().zip(group.iter().filter_map(Shortcut::table)) {
-        *byte = bytes.get(table.first_byte(hash)).unwrap_or(byte);
-    }
-    black_box(wanted[..group.len()].iter().fold(0, |all, &byte| all | byte));
 }
 
 fn decode(entries: &[u8]) -> impl DoubleEndedIterator<Item = IndexEntry> {
@@ -133,15 +123,15 @@ impl Shortcuts {
     pub fn first_lead(&self, after_file: Option<u64>, hash: u32) -> Option<Lead> {
         let list = self.current();
         let rest = &list[list.partition_point(|shortcut| Some(shortcut.file) <= after_file)..];
-        let groups = rest.chunks(FETCHED_TOGETHER).inspect(|group| fetch(group, hash));
-        let mut leads = groups.flatten().map(|shortcut| shortcut.look_up(hash));
-        leads.find(|lead| lead.verdict != Verdict::Absent).or_else(|| {
-            rest.last().map(|last| Lead {
-                file: last.file,
-                end: last.end,
-                verdict: Verdict::Absent,
-            })
-        })
+        rest.iter().take(FETCHED_AHEAD).for_each(|shortcut| shortcut.prefetch(hash));
+        for (at, shortcut @ &Shortcut { file, end, .. }) in rest.iter().enumerate() {
+            rest.get(at + FETCHED_AHEAD).inspect(|later| later.prefetch(hash));
+            let verdict = shortcut.look_up(hash);
+            if verdict != Verdict::Absent || at + 1 == rest.len() {
+                return Some(Lead { file, end, verdict });
+            }
+        }
+        None
     }
 
     /// Adds the next file's shortcut, or replaces the last. If the list has changed since that was

@@ -8,10 +8,12 @@ use std::ops::{Range, RangeInclusive};
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use crate::disk::prefetch;
 use crate::format::{IndexEntry, LogPosition};
 
 const BUCKET_BYTES: usize = 64;
 const CELL_BYTES: usize = 6;
+const CELL_MASK: u64 = (1 << (8 * CELL_BYTES)) - 1;
 const CELLS: usize = 10;
 /// One bucket in 120 is then full, and one pair in 4,000.
 const ENTRIES_PER_BUCKET: u32 = 4;
@@ -40,7 +42,6 @@ pub(super) struct Table {
 impl Table {
     /// For `count` entries within `positions`, unless those are terabytes apart.
     pub fn new(count: u32, positions: RangeInclusive<LogPosition>) -> Option<Self> {
-        const CELL_MASK: u64 = (1 << (8 * CELL_BYTES)) - 1;
         let (first, last) = positions.into_inner();
         let span = last.0.checked_sub(first.0).filter(|span| *span < CELL_MASK >> MIN_TAG_BITS)?;
         let tag_mask = CELL_MASK & !((span + 2).next_power_of_two() - 1);
@@ -65,10 +66,10 @@ impl Table {
         (bucket as u32, tag.unwrap_or(self.tag_mask))
     }
 
-    /// Where [`Table::look_up`] starts to read.
+    /// Asks for the bucket at which [`Table::look_up`] starts.
     #[inline]
-    pub fn first_byte(self, hash: u32) -> usize {
-        self.place(hash).0 as usize * BUCKET_BYTES
+    pub fn prefetch(self, bytes: &[u8], hash: u32) {
+        prefetch(bytes.as_ptr().wrapping_add(self.place(hash).0 as usize * BUCKET_BYTES));
     }
 
     /// The table's bytes in `part`, which must hold whole pairs of buckets.
@@ -118,7 +119,8 @@ impl Table {
 
 #[inline]
 fn cells(bucket: &Bucket) -> impl DoubleEndedIterator<Item = u64> {
-    bucket.as_chunks::<CELL_BYTES>().0.iter().map(|cell| LittleEndian::read_u48(cell))
+    // Eight bytes are one load, where six are two.
+    (0..CELLS).map(|at| LittleEndian::read_u64(&bucket[at * CELL_BYTES..]) & CELL_MASK)
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::format::{Field, LogPosition, Timestamp, key_hash};
 use crate::store::commit_log::{Cursor, Found};
 use crate::store::engine::Engine;
-use crate::store::index::{Positions, Search};
+use crate::store::index::{Candidates, Positions, Search};
 use crate::store::{Damage, DamageCause, ReadError, StoredMessage};
 
 /// The messages that have a key, oldest first, from [`crate::MessageStore::query_by_key`].
@@ -42,6 +42,8 @@ pub struct KeyQuery<'a> {
     file: Option<u64>,
     /// Newest first.
     candidates: Positions,
+    /// Those of a later file, found while the processor fetched a record.
+    next_candidates: Option<Candidates>,
     /// A record is listed twice if it repeats a key, or has two that collide.
     previous: Option<LogPosition>,
     /// What ended the last page.
@@ -78,6 +80,7 @@ impl<'a> KeyQuery<'a> {
             search,
             file,
             candidates,
+            next_candidates: None,
             previous,
             looked_ahead,
             finished,
@@ -138,10 +141,12 @@ impl<'a> KeyQuery<'a> {
                 self.search_next_file()?;
                 continue;
             };
-            if self.previous.replace(position) == Some(position) {
+            if self.previous.replace(position) == Some(position)
+                || position < self.search.positions.start
+            {
                 continue;
             }
-            match self.cursor.read_far(position)? {
+            match self.cursor.read(position)? {
                 Found::Message(message) if self.matches(&message) => return Ok(Some(message)),
                 Found::NoRecord(DamageCause::Zeros) => {
                     return Err(self.engine.log.damage(position, DamageCause::Zeros));
@@ -163,7 +168,8 @@ impl<'a> KeyQuery<'a> {
 
     fn search_next_file(&mut self) -> Result<(), ReadError> {
         let engine = self.engine;
-        let found = engine.index.search(&engine.files, self.file, &self.search);
+        let search = |after_file| engine.index.search(&engine.files, after_file, &self.search);
+        let found = self.next_candidates.take().or_else(|| search(self.file));
         // Checked afterwards, since a closed index looks like an empty one.
         let readable = engine.check_readable();
         self.finished = found.as_ref().is_none_or(|found| found.is_last) || readable.is_err();
@@ -171,6 +177,12 @@ impl<'a> KeyQuery<'a> {
         let Some(found) = found else { return Ok(()) };
         if found.wants_shortcut {
             engine.tasks.shortcut.request(Duration::ZERO);
+        }
+        if let Some(&oldest) = found.positions.last() {
+            self.cursor.prefetch(oldest);
+            if !self.finished {
+                self.next_candidates = search(Some(found.file));
+            }
         }
         (self.file, self.candidates) = (Some(found.file), found.positions);
         found.error.map_or(Ok(()), Err)

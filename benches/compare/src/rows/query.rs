@@ -7,6 +7,7 @@ use anyhow::Result;
 use pocketmq::MessageStore;
 
 use super::read::Tally;
+use crate::common::pairs::{Summary, time};
 use crate::common::workload::{TOPIC, append, async_options, body, key};
 use crate::lab::{Lab, Side};
 use crate::line::Line;
@@ -14,6 +15,8 @@ use crate::peers::sqlite::{self, Layout, Table};
 
 const STORED: u64 = 5_000_000;
 const QUERIES: u64 = 100_000;
+/// They fill caches and maps, and pocketmq makes its shortcuts meanwhile.
+const WARM_UP_ROUNDS: usize = 5;
 
 pub fn row(lab: &Lab) -> Result<Vec<Line>> {
     let (sqlite, body, dir) = (sqlite::name()?, &body(128), lab.folder());
@@ -21,34 +24,64 @@ pub fn row(lab: &Lab) -> Result<Vec<Line>> {
     let store = async_options().open(&dir)?;
     let tables = [("a covering index", Layout::Covering), ("a separate index", Layout::Separate)]
         .map(|(name, layout)| (name, Table::filled(lab.folder(), layout, STORED, body)));
+    let ours = our_finder("pocketmq", &store, STORED, body);
     let peers = tables.iter().map(|(name, table)| {
-        side(&format!("{sqlite}, {name}"), STORED, body, |keys, visit| table.find(keys, visit))
+        Finder::new(&format!("{sqlite}, {name}"), STORED, body, |keys, visit| {
+            table.find(keys, visit)
+        })
     });
-    Ok(vec![lab.race(our_side("pocketmq", &store, STORED, body), peers).unit("queries/s")])
+    let [warm, first] = race(lab, ours, peers.collect());
+    Ok(vec![warm, first.suffix("first")])
 }
 
-pub fn our_side<'a>(name: &str, store: &'a MessageStore, stored: u64, body: &'a [u8]) -> Side<'a> {
-    side(name, stored, body, |keys, visit| {
+pub fn our_finder<'a>(
+    name: &str,
+    store: &'a MessageStore,
+    stored: u64,
+    body: &'a [u8],
+) -> Finder<'a> {
+    Finder::new(name, stored, body, |keys, visit| {
         for key in keys {
             store.query_by_key(TOPIC, key).for_each(|found| visit(found.unwrap().body()));
         }
     })
 }
 
-/// Every side gets the same keys, and new ones in each round. An untimed round comes first, to
-/// compare whole bodies and to warm caches and maps.
-fn side<'a>(
-    name: &str,
-    stored: u64,
-    body: &'a [u8],
-    find: impl Fn(&[String], &mut dyn FnMut(&[u8])) + 'a,
-) -> Side<'a> {
-    let rng = RefCell::new(fastrand::Rng::with_seed(1));
-    let draw =
-        move || -> Vec<_> { (0..QUERIES).map(|_| key(rng.borrow_mut().u64(..stored))).collect() };
-    find(&draw(), &mut |found| assert_eq!(found, body));
-    Side::timed(name, QUERIES, move |_| -> Duration {
-        let keys = draw();
-        Tally::time(QUERIES, body, |tally| find(&keys, &mut |found| tally.add(found)))
-    })
+/// The rates once warmed up, and those of the very first round.
+pub fn race(lab: &Lab, ours: Finder<'_>, peers: Vec<Finder<'_>>) -> [Line; 2] {
+    let best = peers.iter().max_by(|a, b| a.first_rate.total_cmp(&b.first_rate)).unwrap();
+    let first = Line::new(Summary::of_rates([(ours.first_rate, best.first_rate)]), &best.name);
+    let warm = lab.race(ours.warm, peers.into_iter().map(|peer| peer.warm));
+    [warm, first].map(|line| line.unit("queries/s"))
+}
+
+pub struct Finder<'a> {
+    name: String,
+    first_rate: f64,
+    warm: Side<'a>,
+}
+
+impl<'a> Finder<'a> {
+    /// Every side gets the same keys, and new ones in each round. The rounds that warm it up also
+    /// compare whole bodies.
+    fn new(
+        name: &str,
+        stored: u64,
+        body: &'a [u8],
+        find: impl Fn(&[String], &mut dyn FnMut(&[u8])) + 'a,
+    ) -> Self {
+        let rng = RefCell::new(fastrand::Rng::with_seed(1));
+        let draw = move || -> Vec<_> {
+            (0..QUERIES).map(|_| key(rng.borrow_mut().u64(..stored))).collect()
+        };
+        let took = [(); WARM_UP_ROUNDS].map(|()| {
+            let keys = draw();
+            time(|| find(&keys, &mut |found| assert_eq!(found, body)))
+        });
+        let warm = Side::timed(name, QUERIES, move |_| -> Duration {
+            let keys = draw();
+            Tally::time(QUERIES, body, |tally| find(&keys, &mut |found| tally.add(found)))
+        });
+        Self { name: name.into(), first_rate: QUERIES as f64 / took[0].as_secs_f64(), warm }
+    }
 }

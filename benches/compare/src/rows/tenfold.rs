@@ -8,7 +8,7 @@ use anyhow::Result;
 use pocketmq::store::LastStop;
 use pocketmq::{Geometry, ManualClock, MessageStore, Timestamp};
 
-use super::query::our_side;
+use super::query::{self, our_finder};
 use super::read::read_all;
 use crate::common::pairs::Summary;
 use crate::common::workload::{TOPIC, assert_readable, async_options, body, put_all, time_puts};
@@ -28,15 +28,18 @@ pub fn row(lab: &Lab) -> Result<Vec<Line>> {
     grow(&open(small), SMALL, body);
 
     // The two that change the stores come last.
+    let reading = read(lab, large, small, body);
+    let [warm_queries, first_queries] = query(lab, large, small, body);
     let mut lines = vec![
-        read(lab, large, small, body).suffix("read"),
-        query(lab, large, small, body).suffix("query"),
+        reading.suffix("read"),
+        warm_queries.suffix("query"),
         reopen(lab, large, small, body).suffix("reopen"),
         append(lab, large, body).suffix("append"),
     ];
     let worst = lines.iter().min_by(|a, b| a.ratio.total_cmp(&b.ratio)).unwrap();
     let peer_name = format!("{PEER_NAME} ({})", worst.name.trim_start_matches('_'));
     lines.insert(0, Line { name: String::new(), peer_name, ..worst.clone() });
+    lines.push(first_queries.suffix("query_first"));
     Ok(lines)
 }
 
@@ -45,10 +48,10 @@ fn read(lab: &Lab, large: &Path, small: &Path, body: &[u8]) -> Line {
     lab.race(Side::ours(LARGE, |_| read_all(large, LARGE, body)), [peer])
 }
 
-fn query(lab: &Lab, large: &Path, small: &Path, body: &[u8]) -> Line {
+fn query(lab: &Lab, large: &Path, small: &Path, body: &[u8]) -> [Line; 2] {
     let (large, small) = (open(large), open(small));
-    let peer = our_side(PEER_NAME, &small, SMALL, body);
-    lab.race(our_side("pocketmq", &large, LARGE, body), [peer]).unit("queries/s")
+    let peer = our_finder(PEER_NAME, &small, SMALL, body);
+    query::race(lab, our_finder("pocketmq", &large, LARGE, body), vec![peer])
 }
 
 fn reopen(lab: &Lab, large: &Path, small: &Path, body: &[u8]) -> Line {

@@ -18,6 +18,7 @@ const CELLS: usize = 10;
 /// One bucket in 120 is then full, and one pair in 4,000.
 const ENTRIES_PER_BUCKET: u32 = 4;
 const MIN_TAG_BITS: usize = 6;
+const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
 
 type Bucket = [u8; BUCKET_BYTES];
 
@@ -37,6 +38,8 @@ pub(super) struct Table {
     /// A cell counts its position from here, starting at 1.
     first: LogPosition,
     tag_mask: u64,
+    /// Differs between tables, or a query's buckets would all compete for one place in the cache.
+    rotation: u64,
 }
 
 impl Table {
@@ -46,21 +49,20 @@ impl Table {
         let span = last.0.checked_sub(first.0).filter(|span| *span < CELL_MASK >> MIN_TAG_BITS)?;
         let tag_mask = CELL_MASK & !((span + 2).next_power_of_two() - 1);
         let buckets = count.div_ceil(ENTRIES_PER_BUCKET).next_multiple_of(2);
-        Some(Self { buckets, first, tag_mask })
+        Some(Self { buckets, first, tag_mask, rotation: first.0.wrapping_mul(GOLDEN_RATIO) })
     }
 
     pub fn len(self) -> u64 {
         u64::from(self.buckets) * BUCKET_BYTES as u64
     }
 
-    /// The first bucket and the tag of a hash. Each table mixes it differently, or a query's buckets
-    /// would all compete for one place in the cache.
+    /// The first bucket and the tag of a hash. The mixing is the same for all tables, and so is done
+    /// once for a query.
     #[inline]
     fn place(self, hash: u32) -> (u32, u64) {
-        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
-        let mixed = (u64::from(hash) ^ self.first.0).wrapping_mul(GOLDEN_RATIO);
+        let mixed = u64::from(hash).wrapping_mul(GOLDEN_RATIO);
         let mixed = (mixed ^ (mixed >> 32)).wrapping_mul(GOLDEN_RATIO);
-        let bucket = ((mixed >> 32) * u64::from(self.buckets)) >> 32;
+        let bucket = ((mixed.wrapping_add(self.rotation) >> 32) * u64::from(self.buckets)) >> 32;
         // No tag is 0, which marks a free cell.
         let tag = Some((mixed << 16) & self.tag_mask).filter(|&tag| tag != 0);
         (bucket as u32, tag.unwrap_or(self.tag_mask))
@@ -172,12 +174,14 @@ mod tests {
 
     #[test]
     fn nearly_every_hash_is_settled() {
-        let entries = entries(&Vec::from_iter((0..20_000).map(|number| number * 31)), 10_000);
-        let (table, bytes) = build(&entries, 1 << 20);
-        assert!(unknown_among(table, &bytes, &entries) < 20);
+        let entries = entries(&Vec::from_iter((0..100_000).map(|number| number * 31)), 10_000);
+        let (table, bytes) = build(&entries, 2 << 20);
+        assert!(unknown_among(table, &bytes, &entries) < entries.len() / 1000);
         let others = entries.iter().map(|entry| table.look_up(&bytes, entry.hash + 1));
-        assert!(others.filter(|verdict| *verdict != Verdict::Absent).count() < 20);
-        assert!(build(&entries, 64 << 10).1 == bytes);
+        assert!(
+            others.filter(|verdict| *verdict != Verdict::Absent).count() < entries.len() / 1000
+        );
+        assert!(build(&entries, 512 << 10).1 == bytes);
     }
 
     #[test]

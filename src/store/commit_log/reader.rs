@@ -210,6 +210,18 @@ impl Cursor<'_> {
         }
     }
 
+    /// Asks for the lines of a record that will be read soon, if it is in the segment at hand.
+    #[inline]
+    pub fn expect(&self, position: LogPosition, size: u32) {
+        // Past this the processor sees the pattern by itself.
+        const MAX_BYTES: usize = 2 << 10;
+        if (self.segment.start..self.segment.end()).contains(&position) {
+            let bytes = &self.segment.bytes[(position - self.segment.start) as usize..];
+            let bytes = &bytes[..bytes.len().min(size as usize).min(MAX_BYTES)];
+            bytes.chunks(CACHE_LINE_BYTES).for_each(|line| prefetch(line.as_ptr()));
+        }
+    }
+
     #[inline]
     pub fn read(&mut self, position: LogPosition) -> Result<Found, ReadError> {
         if !self.enter(position)? {

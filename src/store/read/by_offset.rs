@@ -12,6 +12,8 @@ use crate::store::{DamageCause, ReadError, StoredMessage};
 /// As in RocketMQ, one call looks at this many entries, or as many as it may return.
 const MIN_EXAMINED: usize = 800;
 const ENTRIES_PER_READ: usize = 128;
+/// A record is asked for this many entries before it is checked, so that it need not be waited for.
+const PREFETCH_DISTANCE: usize = 3;
 
 /// What [`crate::MessageStore::get_message`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,6 +124,8 @@ impl Engine {
         messages.reserve(max.min((end - *next_offset).min(MIN_EXAMINED as u64) as usize));
         // The schedule topic's entries hold due times where others hold tag codes.
         let has_tag_codes = &*queue.topic != topic::SCHEDULE;
+        let may_match =
+            |entry: &QueueEntry| !has_tag_codes || filter.may_match_code(entry.tag_code);
         let mut cursor = self.log.cursor();
         let mut buffer = [0; ENTRIES_PER_READ * QueueEntry::LEN];
 
@@ -132,11 +136,14 @@ impl Engine {
             if entries.is_empty() {
                 return Ok(Collected::UntilExpired);
             }
+            let mut ahead = entries.chunks_exact(QueueEntry::LEN).skip(PREFETCH_DISTANCE);
             for entry in entries.chunks_exact(QueueEntry::LEN) {
+                if let Some(later) = ahead.next().and_then(QueueEntry::decode).filter(may_match) {
+                    cursor.expect(later.position, later.size);
+                }
                 let invalid = || queue.damage(&self.files, *next_offset, DamageCause::InvalidEntry);
                 let entry = QueueEntry::decode(entry).ok_or_else(invalid)?;
-                if !has_tag_codes || filter.may_match_code(entry.tag_code) || entry.is_placeholder()
-                {
+                if may_match(&entry) || entry.is_placeholder() {
                     match self.follow(&mut cursor, queue, *next_offset, entry)? {
                         Followed::Message(message) if filter.matches(&message) => {
                             messages.push(message)

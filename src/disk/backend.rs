@@ -69,6 +69,8 @@ pub(super) trait OpenFile: Send + Sync {
 
 pub(super) trait WritableMap: Send + Sync {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Syncs the file's length, and at least its bytes before `end`.
+    fn sync_before(&self, end: u64) -> io::Result<()>;
     /// Takes the page faults for `range` now. Only a hint.
     fn populate(&self, range: Range<u64>);
     /// Unmaps the pages of `range`, which keep their bytes. Only a hint.

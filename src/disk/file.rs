@@ -190,6 +190,12 @@ impl MapWriter {
         self.inner.write_at(offset, bytes).context("write", &self.path)
     }
 
+    /// As [`File::sync`], for the bytes before `end`. Syncing the pages that were populated beyond
+    /// would write their zeros, and have each one fault again.
+    pub fn sync_before(&self, end: u64) -> Result<(), DiskError> {
+        self.inner.sync_before(end).context(SYNC, &self.path)
+    }
+
     /// Takes the page faults for reserved space now, so that writes to it take none.
     pub fn populate(&self, range: Range<u64>) {
         self.inner.populate(range);

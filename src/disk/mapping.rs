@@ -128,6 +128,13 @@ impl WritableMap for FileMap {
         Ok(())
     }
 
+    /// On Linux, the only system whose maps are written, this is an `fdatasync` of the range.
+    fn sync_before(&self, end: u64) -> io::Result<()> {
+        // An empty range would sync nothing, not even the length.
+        let (offset, len) = self.within(0..end.max(1));
+        self.0.flush_range(offset, len)
+    }
+
     fn populate(&self, range: Range<u64>) {
         #[cfg(target_os = "linux")]
         for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateWrite] {

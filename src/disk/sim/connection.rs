@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 
 use super::faults::no_space;
+use super::inode::Inode;
 use super::tree::{self, Node, SharedInode};
 use super::{DiskCall, DiskFault, DiskOp, SimDisk, State};
 use crate::disk::backend::{Access, DirEntry, DirLock, FileSystem, OpenDir, OpenFile, WritableMap};
@@ -279,13 +280,7 @@ impl OpenFile for SimFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let (mut state, fault) = self.connection.begin(DiskOp::SyncFile, &self.path, &[])?;
-        match fault {
-            None => self.inode.lock().sync(),
-            Some(DiskFault::Ignore) => {}
-            Some(_) => self.inode.lock().fail_sync(&mut state.rng),
-        }
-        fault.map_or(Ok(()), DiskFault::outcome)
+        self.sync_by(Inode::sync)
     }
 
     fn data_from(&self, offset: u64) -> io::Result<Option<Range<u64>>> {
@@ -307,6 +302,18 @@ impl OpenFile for SimFile {
     }
 }
 
+impl SimFile {
+    fn sync_by(&self, sync: impl FnOnce(&mut Inode)) -> io::Result<()> {
+        let (mut state, fault) = self.connection.begin(DiskOp::SyncFile, &self.path, &[])?;
+        match fault {
+            None => sync(&mut self.inode.lock()),
+            Some(DiskFault::Ignore) => {}
+            Some(_) => self.inode.lock().fail_sync(&mut state.rng),
+        }
+        fault.map_or(Ok(()), DiskFault::outcome)
+    }
+}
+
 impl WritableMap for SimFile {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (mut state, fault) = self.connection.begin(DiskOp::MappedWrite, &self.path, bytes)?;
@@ -324,6 +331,10 @@ impl WritableMap for SimFile {
             inode.write(offset, bytes, &mut state.rng);
         }
         Ok(())
+    }
+
+    fn sync_before(&self, end: u64) -> io::Result<()> {
+        self.sync_by(|inode| inode.sync_before(end))
     }
 
     fn populate(&self, _: Range<u64>) {}

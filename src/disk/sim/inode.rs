@@ -127,6 +127,11 @@ impl Inode {
         self.synced_len = self.len;
     }
 
+    pub fn sync_before(&mut self, end: u64) {
+        self.dirty = self.dirty.split_off(&self.sectors(0..end).end);
+        self.synced_len = self.len;
+    }
+
     /// As Linux does: some sectors are not stored, and all are then called clean.
     pub fn fail_sync(&mut self, rng: &mut Rng) {
         let dirty = std::mem::take(&mut self.dirty);

@@ -65,9 +65,12 @@ impl Segment {
         *zeroed = end.max(*zeroed);
     }
 
-    /// Makes the segment's bytes and its name survive power loss.
-    pub fn sync(&self, files: &Files) -> Result<(), DiskError> {
-        self.file.sync()?;
+    /// Makes the segment's bytes before `end`, and its name, survive power loss.
+    pub fn sync(&self, files: &Files, end: u64) -> Result<(), DiskError> {
+        match &self.map {
+            Some(map) => map.sync_before(end)?,
+            None => self.file.sync()?,
+        }
         if let Some(dir) = self.new_in.lock().take() {
             dir.sync()?;
             // A RocketMQ broker that is started here deletes empty segments before it tries the lock.

@@ -203,12 +203,13 @@ pub(in crate::store) struct UnsyncedPart {
 
 impl UnsyncedPart {
     pub fn sync(self, files: &Files) -> Result<(), DiskError> {
+        let end = self.offset + self.bytes.len() as u64;
         if !self.bytes.is_empty() {
             self.segment.write(files, self.offset, &self.bytes)?;
             if self.bytes.len() <= SMALL_GROUP_BYTES {
-                self.segment.zero_ahead(self.offset + self.bytes.len() as u64)?;
+                self.segment.zero_ahead(end)?;
             }
         }
-        self.segment.sync(files)
+        self.segment.sync(files, end)
     }
 }

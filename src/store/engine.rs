@@ -47,6 +47,8 @@ pub(super) struct Health {
     pub checkpoint_error: Mutex<Option<WriteError>>,
     /// Set under the append lock, so no put is appended after it.
     closing: AtomicBool,
+    /// Set before the log and index are let go of. Their locks order it for a reader.
+    unreadable: AtomicBool,
     /// What closing came to, once it is over.
     closed: OnceLock<Result<(), WriteError>>,
 }
@@ -80,11 +82,11 @@ impl Health {
 
     /// Fails once nothing more can become visible.
     pub fn check_running(&self) -> Result<(), WriteError> {
-        if self.is_closed() { Err(WriteError::Closed) } else { self.check_sound() }
+        if self.closed.get().is_some() { Err(WriteError::Closed) } else { self.check_sound() }
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.closed.get().is_some()
+    pub fn is_readable(&self) -> bool {
+        !self.unreadable.load(Ordering::Relaxed)
     }
 }
 
@@ -243,6 +245,7 @@ impl Engine {
         }
         wake.stop();
 
+        self.health.unreadable.store(true, Ordering::Relaxed);
         self.appender.lock().log.close();
         self.log.close();
         self.index.close();

@@ -1,6 +1,7 @@
 //! What a put stores, and where.
 
 use std::net::SocketAddr;
+use std::sync::Barrier;
 use std::time::Duration;
 
 use pocketmq::format::{Blank, QueueEntry, SysFlag, TransactionType, tag_code, topic};
@@ -165,6 +166,27 @@ fn a_closed_store_says_so_through_every_clone() {
     assert_matches!(clone.first_offset_since(TOPIC, 0, START), Err(ReadError::Closed));
     let found = Vec::from_iter(clone.query_by_key(TOPIC, "all"));
     assert_matches!(found[..], [Err(ReadError::Closed)]);
+}
+
+#[test]
+fn a_read_that_meets_closing_finds_its_message_or_says_so() {
+    let reads: [fn(&MessageStore) -> Result<bool, ReadError>; 4] = [
+        |store| Ok(store.query_by_key(TOPIC, "all").next().transpose()?.is_some()),
+        |store| Ok(!try_get(store, 0, 1)?.messages.is_empty()),
+        |store| Ok(store.get_by_position(segment(0))?.is_some()),
+        |store| Ok(store.first_offset_since(TOPIC, 0, START)? == QueueOffset(0)),
+    ];
+    for read in reads.repeat(50) {
+        let store = Rig::new(FlushMode::Async).open();
+        put(&store, 0);
+        let is_reading = Barrier::new(2);
+        let last = std::thread::scope(|scope| {
+            scope.spawn(|| (is_reading.wait(), store.close().unwrap()));
+            is_reading.wait();
+            std::iter::repeat_with(|| read(&store)).find(|found| !matches!(found, Ok(true)))
+        });
+        assert_matches!(last, Some(Err(ReadError::Closed)));
+    }
 }
 
 #[test]

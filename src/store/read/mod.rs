@@ -14,7 +14,7 @@ use super::engine::Engine;
 impl Engine {
     #[inline]
     pub(super) fn check_readable(&self) -> Result<(), ReadError> {
-        if self.health.is_closed() {
+        if !self.health.is_readable() {
             return Err(ReadError::Closed);
         }
         Ok(self.files.dir.disk.check_connected(&self.files.dir.root)?)

@@ -6,12 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use memmap2::MmapOptions;
-use pocketmq::{Filter, FlushMode, Message, MessageStore, QueueOffset, StoreOptions};
+use pocketmq::{
+    Filter, FlushMode, Message, MessageStore, QueueOffset, StoreOptions, StoredMessage,
+};
 
 use super::pairs::time;
 
 pub const TOPIC: &str = "orders";
 pub const TAG: &str = "paid";
+const KEY_PREFIX: &str = "order-";
 
 /// Incompressible, and the same in every run.
 pub fn body(len: usize) -> Vec<u8> {
@@ -20,7 +23,11 @@ pub fn body(len: usize) -> Vec<u8> {
 }
 
 pub fn key(number: u64) -> String {
-    format!("order-{number:08}")
+    format!("{KEY_PREFIX}{number:08}")
+}
+
+fn number_of(message: &StoredMessage) -> u64 {
+    message.keys().next().unwrap().strip_prefix(KEY_PREFIX).unwrap().parse().unwrap()
 }
 
 /// Makes a key that of the next number. Formatting it would cost a fifth of a put.
@@ -107,34 +114,43 @@ pub fn append(dir: &Path, count: u64, body: &[u8]) -> Duration {
     time_puts(&store, 0..count, body, |numbers| put_all(&store, numbers, body))
 }
 
-/// Panics unless the store ends with as many messages as there are numbers. Each is read by offset,
-/// and a spread of them by key. Several queues are taken to have been filled in turn.
+/// Panics unless the store ends with one message for each number. Each is read by offset, and a
+/// spread of them by key. Several queues are taken to have been filled in turn.
 pub fn assert_readable(store: &MessageStore, numbers: Range<u64>, body: &[u8]) {
     let queues = (0..).take_while(|&queue| !store.queue_bounds(TOPIC, queue).is_empty()).count();
-    let mut read = 0;
+    // Parallel writers leave no order among the keys, and a set of them would count as heap.
+    let add = |sum: u64, number| sum.wrapping_add(fastrand::Rng::with_seed(number).u64(..));
+    let mut sum = 0;
     for queue in 0..queues as u32 {
-        read_queue(store, queue, numbers.start / queues as u64, |found| {
-            assert_eq!(found, body);
-            read += 1;
+        let mut offsets = numbers.start / queues as u64..;
+        read_queue(store, queue, offsets.start, |found| {
+            assert_eq!((found.queue_offset().0, found.body()), (offsets.next().unwrap(), body));
+            sum = add(sum, number_of(found));
         });
     }
-    assert_eq!(read, numbers.end - numbers.start);
+    assert_eq!(sum, numbers.clone().fold(0, add), "the keys are not those that were put");
     numbers.rev().step_by(997).for_each(|number| assert_found(store, number, body));
 }
 
-/// Shows `visit` each body from an offset to the queue's end.
+/// Shows `visit` each message from an offset to the queue's end.
 #[inline]
-pub fn read_queue(store: &MessageStore, queue: u32, from: u64, mut visit: impl FnMut(&[u8])) {
+pub fn read_queue(
+    store: &MessageStore,
+    queue: u32,
+    from: u64,
+    mut visit: impl FnMut(&StoredMessage),
+) {
     let (mut offset, end) = (QueueOffset(from), store.queue_bounds(TOPIC, queue).end);
     while offset < end {
         let got = store.get_message(TOPIC, queue, offset, 64, &Filter::ALL).unwrap();
         assert!(!got.messages.is_empty());
-        got.messages.iter().for_each(|message| visit(message.body()));
+        got.messages.iter().for_each(&mut visit);
         offset = got.next_offset;
     }
 }
 
 fn assert_found(store: &MessageStore, number: u64, body: &[u8]) {
     let found: Vec<_> = store.query_by_key(TOPIC, &key(number)).map(Result::unwrap).collect();
-    assert!(matches!(&found[..], [only] if only.body() == body), "{}: {found:?}", key(number));
+    let is_right = |only: &StoredMessage| (number_of(only), only.body()) == (number, body);
+    assert!(matches!(&found[..], [only] if is_right(only)), "{}: {found:?}", key(number));
 }

@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
+use std::{slice, thread};
 
-use memmap2::{Advice, MmapMut};
+use memmap2::{Advice, MmapMut, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::common::pairs::time;
@@ -19,11 +20,16 @@ pub const SYNC_LOOP: &str = "bare pwrite + fdatasync";
 /// The defaults of `StoreOptions::flush_interval` and `flush_bytes`.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 const FLUSH_BYTES: usize = 64 << 20;
+/// How far ahead of its writer pocketmq takes page faults, and in what steps.
+const AHEAD_BYTES: usize = 16 << 20;
+const STEP_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pages {
     Default,
     Huge,
+    /// Another thread takes the page faults, as in pocketmq.
+    HugeAhead,
 }
 
 /// Copies `batch` again and again into one map, whose space is reserved before the clock starts.
@@ -31,34 +37,47 @@ pub fn copy(dir: &Path, count: u64, batch: &[u8], pages: Pages) -> Duration {
     let file = &File::create_new(dir.join("log")).unwrap();
     fallocate(file, FallocateFlags::empty(), 0, count * batch.len() as u64).unwrap();
     // SAFETY: nothing else knows of the file.
-    let mut map = unsafe { MmapMut::map_mut(file) }.unwrap();
-    if pages == Pages::Huge {
-        // A kernel without huge pages refuses, and then the two variants are the same.
+    let map = unsafe { MmapMut::map_mut(file) }.unwrap();
+    if pages != Pages::Default {
+        // A kernel without huge pages refuses, and then has small ones.
         let _ = map.advise(Advice::HugePage);
     }
+    let (map, written) = (&MmapRaw::from(map), &AtomicUsize::new(0));
+    // SAFETY: the map outlives the slice, and the other threads only name its pages to the kernel.
+    let bytes = unsafe { slice::from_raw_parts_mut(map.as_mut_ptr(), map.len()) };
     warm_memory(count, batch);
 
     let took = thread::scope(|scope| {
-        let (ask, asked) = mpsc::sync_channel(1);
+        // If a channel is full, its work is asked for already.
+        let [(flush, flushes), (populate, populates)] = [(); 2].map(|()| mpsc::sync_channel(1));
         scope.spawn(move || {
-            while asked.recv_timeout(FLUSH_INTERVAL) != Err(RecvTimeoutError::Disconnected) {
-                file.sync_data().unwrap();
+            while flushes.recv_timeout(FLUSH_INTERVAL) != Err(RecvTimeoutError::Disconnected) {
+                map.flush_range(0, written.load(Relaxed)).unwrap();
+            }
+        });
+        scope.spawn(move || {
+            let mut start = 0;
+            for () in populates {
+                let end = (written.load(Relaxed) + AHEAD_BYTES).next_multiple_of(STEP_BYTES);
+                let end = end.min(map.len());
+                map.advise_range(Advice::PopulateWrite, start, end - start).unwrap();
+                start = end;
             }
         });
         time(|| {
-            let mut unsynced = 0;
-            for place in map.chunks_exact_mut(batch.len()) {
+            for place in bytes.chunks_exact_mut(batch.len()) {
                 place.copy_from_slice(batch);
-                unsynced += batch.len();
-                if unsynced >= FLUSH_BYTES {
-                    // If the channel is full, the next sync is asked for already.
-                    let _ = ask.try_send(());
-                    unsynced = 0;
+                let end = written.fetch_add(batch.len(), Relaxed) + batch.len();
+                if end % FLUSH_BYTES < batch.len() {
+                    let _ = flush.try_send(());
+                }
+                if pages == Pages::HugeAhead && end % STEP_BYTES < batch.len() {
+                    let _ = populate.try_send(());
                 }
             }
         })
     });
-    assert!(map.chunks(batch.len()).all(|place| place == batch));
+    assert!(bytes.chunks(batch.len()).all(|place| place == batch));
     took
 }
 

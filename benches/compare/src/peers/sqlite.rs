@@ -40,7 +40,8 @@ pub struct Table {
 
 impl Table {
     pub fn filled(dir: TempDir, layout: Layout, count: u64, body: &[u8]) -> Self {
-        let connection = Connection::open(dir.path().join("messages.db")).unwrap();
+        let open = || Connection::open(dir.path().join("messages.db")).unwrap();
+        let connection = open();
         let suffix = match layout {
             Layout::Covering => "WITHOUT ROWID",
             Layout::Separate => "",
@@ -50,7 +51,11 @@ impl Table {
         let mut insert = connection.prepare("INSERT INTO messages VALUES (?1, ?2, ?3)").unwrap();
         for_each_key(0..count, |key| assert_eq!(insert.execute((key, TAG, body)), Ok(1)));
         drop(insert);
-        connection.execute_batch(&format!("COMMIT; {LARGE_CACHE}")).unwrap();
+        connection.execute_batch("COMMIT").unwrap();
+        // pocketmq's first queries meet a store that has just been opened, too.
+        connection.close().unwrap();
+        let connection = open();
+        connection.execute_batch(&format!("{SETTINGS} {LARGE_CACHE}")).unwrap();
         Self { connection, _dir: dir }
     }
 

@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, OptionalExtension};
 
+use crate::common::workload::TAG;
 use crate::rows::job_queue::JobQueue;
 
 const SETUP: &str = "
@@ -13,10 +14,11 @@ const SETUP: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     CREATE TABLE jobs (
-        id INTEGER PRIMARY KEY, due INTEGER NOT NULL, attempts INTEGER NOT NULL, body BLOB NOT NULL
+        id INTEGER PRIMARY KEY, due INTEGER NOT NULL, attempts INTEGER NOT NULL,
+        tag TEXT, key TEXT, body BLOB NOT NULL
     );
     CREATE INDEX by_due ON jobs (due);";
-const SEND: &str = "INSERT INTO jobs (due, attempts, body) VALUES (?1, 0, ?2)";
+const SEND: &str = "INSERT INTO jobs (due, attempts, tag, key, body) VALUES (?1, 0, ?2, ?3, ?4)";
 const LEASE: &str = "
     UPDATE jobs SET due = ?1 + 30000, attempts = attempts + 1
     WHERE id = (SELECT id FROM jobs WHERE due <= ?1 ORDER BY due LIMIT 1)
@@ -40,9 +42,9 @@ impl JobQueue for Queue {
         Self { connection: connection.into(), sent: Condvar::new() }
     }
 
-    fn send(&self, body: &[u8]) {
+    fn send(&self, key: &str, body: &[u8]) {
         let connection = self.connection.lock().unwrap();
-        connection.prepare_cached(SEND).unwrap().execute((now(), body)).unwrap();
+        connection.prepare_cached(SEND).unwrap().execute((now(), TAG, key, body)).unwrap();
         self.sent.notify_one();
     }
 

@@ -12,14 +12,14 @@ use pocketmq::disk::SimDisk;
 
 use crate::common::pairs::Summary;
 use crate::common::workload::{
-    advance, append, async_options, body, for_each_key, key, message, put_all, time_puts,
+    advance, async_options, body, for_each_key, key, message, put_all, time_puts,
 };
 use crate::lab::{Lab, Side};
 use crate::line::Line;
 use crate::peers::jvm::Jvm;
 use crate::peers::{bare, commitlog, yaque};
 
-/// Of 128 bytes. They fill 16 segments, and meet as many syncs.
+/// Of 128 bytes. They fill 16 segments.
 pub const SMALL_COUNT: u64 = 4_000_000;
 /// Of 1 KiB, for 22 segments.
 const LARGE_COUNT: u64 = 1_280_000;
@@ -40,7 +40,31 @@ fn beside_crates(lab: &Lab, count: u64, body: &[u8]) -> Line {
         Side::timed("commitlog", PEER_COUNT, |dir| commitlog::append(dir, PEER_COUNT, body)),
         Side::timed("yaque", PEER_COUNT, |dir| yaque::append(dir, PEER_COUNT, body)),
     ];
-    lab.race(Side::ours(count, |dir| append(dir, count, body)), peers)
+    lab.race(Side::ours(count, |dir| one_by_one(dir, count, body)), peers)
+}
+
+fn one_by_one(dir: &Path, count: u64, body: &[u8]) -> Duration {
+    let store = async_options().open(dir).unwrap();
+    time_with_syncs(&store, 0..count, body, |numbers| put_all(&store, numbers, body))
+}
+
+/// The time lasts until several segments are synced. A burst into the page cache would flatter.
+fn time_with_syncs(
+    store: &MessageStore,
+    numbers: Range<u64>,
+    body: &[u8],
+    put: impl FnOnce(Range<u64>),
+) -> Duration {
+    const MIN_SYNCED_SEGMENTS: u64 = 4;
+    time_puts(store, numbers, body, |numbers| {
+        put(numbers);
+        let stats = store.stats();
+        let enough = MIN_SYNCED_SEGMENTS * stats.geometry.segment_bytes;
+        assert!(stats.log.end.0 > enough, "the round is too short");
+        while store.stats().synced.0 < enough {
+            thread::sleep(Duration::from_millis(1));
+        }
+    })
 }
 
 pub fn java(lab: &Lab) -> Result<Vec<Line>> {
@@ -58,7 +82,7 @@ fn beside_jvm(lab: &Lab, peer: &str, count: u64) -> Result<Vec<Line>> {
         jvm.append(lab.folder().path(), count / 2, &body)?;
     }
     let peer = Side::timed(&jvm.name, count, |dir| jvm.append(dir, count, &body).unwrap());
-    Ok(vec![lab.race(Side::ours(SMALL_COUNT, |dir| append(dir, SMALL_COUNT, &body)), [peer])])
+    Ok(vec![lab.race(Side::ours(SMALL_COUNT, |dir| one_by_one(dir, SMALL_COUNT, &body)), [peer])])
 }
 
 pub fn limit(lab: &Lab) -> Result<Vec<Line>> {
@@ -71,13 +95,14 @@ pub fn limit(lab: &Lab) -> Result<Vec<Line>> {
     let peers = [
         copy("a bare copy", bare::Pages::Default),
         copy("a bare copy into huge pages", bare::Pages::Huge),
+        copy("a bare copy into huge pages, faulted in ahead", bare::Pages::HugeAhead),
     ];
     Ok(vec![lab.race(Side::ours(LARGE_COUNT, |dir| in_batches(dir, &ours)), peers)])
 }
 
 fn in_batches(dir: &Path, body: &[u8]) -> Duration {
     let store = async_options().open(dir).unwrap();
-    time_puts(&store, 0..LARGE_COUNT, body, |numbers| {
+    time_with_syncs(&store, 0..LARGE_COUNT, body, |numbers| {
         let mut next = key(numbers.start);
         let mut keys: [String; BATCH] = array::from_fn(|_| String::new());
         for _ in numbers.step_by(BATCH) {
@@ -102,7 +127,7 @@ fn over_queues(dir: &Path, queues: u32, body: &[u8]) -> Duration {
     let first = u64::from(queues);
     put_in_turn(&async_options().open(dir).unwrap(), 0..first, queues, body);
     let store = async_options().open(dir).unwrap();
-    time_puts(&store, first..first + SMALL_COUNT, body, |numbers| {
+    time_with_syncs(&store, first..first + SMALL_COUNT, body, |numbers| {
         put_in_turn(&store, numbers, queues, body);
     })
 }

@@ -7,14 +7,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::append::{PEER_COUNT, SMALL_COUNT, put_in_turn, record_bytes};
 use super::durable::{SINGLE_COUNT, blocking};
 use super::tenfold::{LARGE, PEER_NAME, SMALL, grow};
 use crate::common::pairs::Summary;
-use crate::common::workload::{append, assert_readable, async_options, body};
+use crate::common::workload::{TOPIC, append, assert_readable, async_options, body, key};
 use crate::lab::{Lab, Round, settle};
 use crate::line::Line;
 use crate::peers::{bare, commitlog};
@@ -58,8 +58,12 @@ fn written_bytes(dir: &Path) -> Result<u64> {
     Ok(sectors.parse::<u64>()? * 512)
 }
 
-/// The most that is allocated while a store grows to each size and is then read whole.
+/// What is allocated while a store grows to each size and is then read and queried, and afterwards.
 pub fn heap(lab: &Lab) -> Result<Vec<Line>> {
+    /// Enough for the store to make its shortcuts, at either size.
+    const QUERIES: usize = 200_000;
+    /// Only the names and maps of some 150 more files may stay, where the messages take 5 GB.
+    const MAX_GROWTH: f64 = (512 << 10) as f64;
     let (body, dir, before) = (body(128), lab.folder(), heap_bytes()?);
     let store = async_options().open(&dir)?;
     let [small, large] = [SMALL, LARGE].map(|count| {
@@ -68,11 +72,26 @@ pub fn heap(lab: &Lab) -> Result<Vec<Line>> {
             || {
                 grow(&store, count, &body);
                 assert_readable(&store, 0..count, &body);
+                for number in (0..count).step_by(count as usize / QUERIES) {
+                    assert_eq!(store.query_by_key(TOPIC, &key(number)).flatten().count(), 1);
+                }
+                store.flush().unwrap();
             },
         );
-        (most - before) as f64
+        [most, resting_heap_bytes()].map(|bytes| (bytes - before) as f64)
     });
-    Ok(vec![Line::new(Summary::of_costs([(large, small)]), PEER_NAME).unit("bytes")])
+    ensure!(large[1] - small[1] < MAX_GROWTH, "the heap grew from {} to {}", small[1], large[1]);
+    let line = |at: usize| Line::new(Summary::of_costs([(large[at], small[at])]), PEER_NAME);
+    Ok(vec![line(0).suffix("peak").unit("bytes"), line(1).suffix("at_rest").unit("bytes")])
+}
+
+/// The least within two seconds, in which the store's threads finish their work.
+fn resting_heap_bytes() -> usize {
+    let sample = |_| {
+        thread::sleep(Duration::from_millis(100));
+        heap_bytes().unwrap()
+    };
+    (0..20).map(sample).min().unwrap()
 }
 
 /// The allocator's own count. A counting allocator would slow every row and every peer.

@@ -5,9 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use pocketmq::PocketMq;
 use pocketmq::client::SimpleConsumer;
-use pocketmq::{Message, PocketMq};
 
+use crate::common::workload::{TOPIC, key, message};
 use crate::lab::{Lab, Side};
 use crate::line::Line;
 use crate::peers::{sqlite, sqlite_jobs};
@@ -20,7 +21,7 @@ pub trait JobQueue: Sync {
     fn open(dir: &Path) -> Self;
 
     /// Returns once the job is on disk.
-    fn send(&self, body: &[u8]);
+    fn send(&self, key: &str, body: &[u8]);
 
     /// Waits for a job, takes it on lease, and returns its body once its ack is on disk.
     fn work(&self) -> Vec<u8>;
@@ -37,7 +38,8 @@ fn round<Q: JobQueue>(dir: &Path) -> Duration {
     let (queue, started) = (&Q::open(dir), Instant::now());
     let mut done: Vec<_> = thread::scope(|scope| {
         for first in (0..JOBS).step_by(EACH) {
-            scope.spawn(move || (first..first + EACH).for_each(|number| queue.send(&body(number))));
+            let send = move |number| queue.send(&key(number as u64), &body(number));
+            scope.spawn(move || (first..first + EACH).for_each(send));
         }
         let work = || (0..EACH).map(|_| queue.work()).collect::<Vec<_>>();
         let workers: Vec<_> = (0..THREADS).map(|_| scope.spawn(work)).collect();
@@ -54,12 +56,12 @@ struct Pocket(PocketMq, SimpleConsumer);
 impl JobQueue for Pocket {
     fn open(dir: &Path) -> Self {
         let mq = PocketMq::open(dir).unwrap();
-        let consumer = mq.consumer("workers", "jobs").open().unwrap();
+        let consumer = mq.consumer("workers", TOPIC).open().unwrap();
         Self(mq, consumer)
     }
 
-    fn send(&self, body: &[u8]) {
-        self.0.send(Message::new("jobs", body)).wait().unwrap();
+    fn send(&self, key: &str, body: &[u8]) {
+        self.0.send(message(key, body)).wait().unwrap();
     }
 
     fn work(&self) -> Vec<u8> {

@@ -14,6 +14,10 @@ use crate::line::Line;
 use crate::peers::commitlog;
 
 const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)];
+/// In nanoseconds.
+const P999_AIM: f64 = 10_000.0;
+/// A put that takes longer than this has stalled.
+const STALL: f64 = 100_000.0;
 
 /// Of one round, in nanoseconds.
 struct Latencies {
@@ -34,10 +38,12 @@ pub fn row(lab: &Lab) -> Result<Vec<Line>> {
     // The worst is that of all rounds together.
     let most = |value: fn(&Vec<Latencies>) -> f64| rounds.iter().map(value).fold(0.0, f64::max);
     let (worst, at_roll) = (most(|pair| pair[0].worst), most(|pair| pair[0].worst_at_roll));
+    let tails = rounds.iter().map(|pair| (pair[0].quantiles[2], P999_AIM));
     let worsts = [
+        Line::new(Summary::of_costs(tails), "the aim").suffix("p99.9_aim"),
         Line::new(Summary::of_costs([(worst, most(|pair| pair[1].worst))]), "commitlog")
             .suffix("worst"),
-        Line::new(Summary::of_costs([(at_roll, worst)]), "the worst of all puts").suffix("at_roll"),
+        Line::new(Summary::of_costs([(at_roll, STALL)]), "a stall").suffix("at_roll"),
     ];
     Ok(quantiles.chain(worsts).map(|line| line.unit("ns")).collect())
 }

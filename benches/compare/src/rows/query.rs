@@ -7,7 +7,7 @@ use anyhow::Result;
 use pocketmq::MessageStore;
 
 use super::read::Tally;
-use crate::common::pairs::{Summary, time};
+use crate::common::pairs::Summary;
 use crate::common::workload::{TOPIC, append, async_options, body, key};
 use crate::lab::{Lab, Side};
 use crate::line::Line;
@@ -76,7 +76,12 @@ impl<'a> Finder<'a> {
         };
         let took = [(); WARM_UP_ROUNDS].map(|()| {
             let keys = draw();
-            time(|| find(&keys, &mut |found| assert_eq!(found, body)))
+            Tally::time(QUERIES, body, |tally| {
+                find(&keys, &mut |found| {
+                    assert_eq!(found, body);
+                    tally.add(found);
+                });
+            })
         });
         let warm = Side::timed(name, QUERIES, move |_| -> Duration {
             let keys = draw();

@@ -34,7 +34,7 @@ pub fn row(lab: &Lab) -> Result<Vec<Line>> {
 /// The store is opened anew, so that mapping each page is inside the time, as it is for a consumer.
 pub fn read_all(dir: &Path, count: u64, body: &[u8]) -> Duration {
     let store = async_options().open(dir).unwrap();
-    Tally::time(count, body, |tally| read_queue(&store, 0, 0, |found| tally.add(found)))
+    Tally::time(count, body, |tally| read_queue(&store, 0, 0, |found| tally.add(found.body())))
 }
 
 /// The least that a reader can do with bodies and still show that it had them.

@@ -23,8 +23,8 @@ const STALL: f64 = 100_000.0;
 struct Latencies {
     quantiles: [f64; QUANTILES.len()],
     worst: f64,
-    /// Among the puts that began a segment.
-    worst_at_roll: f64,
+    /// Of the puts that began a segment.
+    rolls: Vec<u64>,
 }
 
 pub fn row(lab: &Lab) -> Result<Vec<Line>> {
@@ -35,15 +35,17 @@ pub fn row(lab: &Lab) -> Result<Vec<Line>> {
         Line::new(Summary::of_costs(pairs), "commitlog").suffix(name)
     });
 
-    // The worst is that of all rounds together.
-    let most = |value: fn(&Vec<Latencies>) -> f64| rounds.iter().map(value).fold(0.0, f64::max);
-    let (worst, at_roll) = (most(|pair| pair[0].worst), most(|pair| pair[0].worst_at_roll));
+    // The worst and the rolls are those of all rounds together.
+    let worst = |side: usize| rounds.iter().map(|pair| pair[side].worst).fold(0.0, f64::max);
+    let mut rolls: Vec<_> = rounds.iter().flat_map(|pair| &pair[0].rolls).collect();
+    rolls.sort_unstable();
+    let roll = |at: usize| Line::new(Summary::of_costs([(*rolls[at] as f64, STALL)]), "a stall");
     let tails = rounds.iter().map(|pair| (pair[0].quantiles[2], P999_AIM));
     let worsts = [
         Line::new(Summary::of_costs(tails), "the aim").suffix("p99.9_aim"),
-        Line::new(Summary::of_costs([(worst, most(|pair| pair[1].worst))]), "commitlog")
-            .suffix("worst"),
-        Line::new(Summary::of_costs([(at_roll, STALL)]), "a stall").suffix("at_roll"),
+        Line::new(Summary::of_costs([(worst(0), worst(1))]), "commitlog").suffix("worst"),
+        roll(rolls.len() / 2).suffix("roll_p50"),
+        roll(rolls.len() - 1).suffix("roll_worst"),
     ];
     Ok(quantiles.chain(worsts).map(|line| line.unit("ns")).collect())
 }
@@ -64,8 +66,7 @@ fn ours(dir: &Path, body: &[u8]) -> Latencies {
             }
         });
     });
-    let worst_at_roll = rolls.into_iter().max().expect("a round fills several segments");
-    Latencies { worst_at_roll: worst_at_roll as f64, ..laps.finish() }
+    Latencies { rolls, ..laps.finish() }
 }
 
 fn peer(dir: &Path, body: &[u8]) -> Latencies {
@@ -110,6 +111,6 @@ impl Laps {
         self.nanos.sort_unstable();
         let at = |share: f64| self.nanos[((self.nanos.len() - 1) as f64 * share) as usize] as f64;
         let quantiles = QUANTILES.map(|(_, share)| at(share));
-        Latencies { quantiles, worst: at(1.0), worst_at_roll: 0.0 }
+        Latencies { quantiles, worst: at(1.0), rolls: Vec::new() }
     }
 }

@@ -35,7 +35,7 @@ pub fn root() -> &'static Path {
 pub fn pages() -> Vec<Page> {
     let names = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
     let paths = names.map(|name| format!("docs/{}", name.display()));
-    paths.chain(["README.md".into()]).map(Page::read).collect()
+    paths.filter(|path| path.ends_with(".md")).chain(["README.md".into()]).map(Page::read).collect()
 }
 
 impl Page {

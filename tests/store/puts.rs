@@ -170,7 +170,8 @@ fn a_closed_store_says_so_through_every_clone() {
 
 #[test]
 fn a_read_that_meets_closing_finds_its_message_or_says_so() {
-    let reads: [fn(&MessageStore) -> Result<bool, ReadError>; 4] = [
+    type Finds = fn(&MessageStore) -> Result<bool, ReadError>;
+    let reads: [Finds; 4] = [
         |store| Ok(store.query_by_key(TOPIC, "all").next().transpose()?.is_some()),
         |store| Ok(!try_get(store, 0, 1)?.messages.is_empty()),
         |store| Ok(store.get_by_position(segment(0))?.is_some()),

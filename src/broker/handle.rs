@@ -224,6 +224,14 @@ impl Broker {
         self.engine().create_on_demand(topic)
     }
 
+    /// Refuses what a send of one message or more would refuse for its content, and stores nothing.
+    pub(crate) fn check_send(
+        &self,
+        request: &crate::protocol::SendRequest<'_>,
+    ) -> Result<(), Status> {
+        self.engine().check_send(request)
+    }
+
     /// Refuses a lease that is no longer its message's latest.
     pub(crate) fn check_lease(
         &self,

@@ -1,9 +1,9 @@
 //! Routes, and every kind of send but a transaction.
 
-use pocketmq::MAX_BODY_BYTES;
 use pocketmq::net::ListenOptions;
 use pocketmq::protocol::TopicConfig;
-use pocketmq::testing::TestBroker;
+use pocketmq::testing::{Fault, TestBroker};
+use pocketmq::{Geometry, MAX_BODY_BYTES};
 
 use crate::proto::*;
 use crate::rig::*;
@@ -86,6 +86,48 @@ async fn a_bad_message_is_refused_with_its_own_code_and_takes_its_batch_with_it(
     assert_eq!(rig.broker.broker().store().stats().log, before);
 }
 
+fn in_group(group: &str, body: &str) -> Message {
+    message_with(body, |header| header.group = Some(group.into()))
+}
+
+#[tokio::test]
+async fn what_only_the_broker_refuses_takes_a_batch_for_several_queues_with_it() {
+    let builder = TestBroker::builder()
+        .store_options(|own| own.geometry(Geometry::with_segment_bytes(1 << 20)))
+        .broker_options(|own| own.reject_transactions(true));
+    let rig = Rig::with(builder, ListenOptions::new());
+    let client = rig.client("c").await;
+    let large = |len| Message { body: vec![1; len].into(), ..in_group("b", "large") };
+    let many_keys = |header: &mut Header| {
+        header.delivery_time = rig.time_in(MINUTE);
+        header.keys = vec!["k".into(); 16_000];
+    };
+    let cases = [
+        (vec![large(2 << 20)], Code::PayloadTooLarge),
+        (vec![large(600_000), large(600_000)], Code::PayloadTooLarge),
+        (vec![message_with("bad", many_keys)], Code::PayloadTooLarge),
+        (vec![message_with("bad", |own| own.set_kind(MessageKind::Transaction))], Code::Forbidden),
+    ];
+    let before = rig.broker.broker().store().stats().log;
+    for (bad, expected) in cases {
+        let sent = client.send_all([vec![in_group("a", "good")], bad].concat()).await;
+        assert_eq!(code(&sent.status), expected, "{sent:?}");
+        assert_eq!(rig.broker.broker().store().stats().log, before);
+    }
+}
+
+#[tokio::test]
+async fn a_fault_in_a_batch_leaves_no_gap_in_a_message_group() {
+    let rig = Rig::new();
+    let client = rig.client("c").await;
+    rig.broker.faults().next_send(Fault::DiskFull);
+    let batch = [in_group("a", "a1"), in_group("b", "b1"), in_group("a", "a2")];
+    let Sent { entries, .. } = client.send_all(batch).await;
+    let taken = entries.iter().map(|entry| (&*entry.id, code(&entry.status) == Code::Ok));
+    assert_eq!(Vec::from_iter(taken), [("id-a1", false), ("id-b1", true), ("id-a2", false)]);
+    assert_eq!(bodies(&client.receive(poll()).await), ["b1"]);
+}
+
 #[tokio::test]
 async fn a_topic_with_a_message_type_takes_no_other() {
     let mut config = TopicConfig::new("orders", 1);
@@ -94,8 +136,7 @@ async fn a_topic_with_a_message_type_takes_no_other() {
     let client = rig.client("c").await;
     let refused = client.send_all([Message { topic: named("orders"), ..message("1") }]).await;
     assert_eq!(code(&refused.status), Code::MessagePropertyConflictWithType);
-    let grouped = message_with("1", |header| header.group = Some("a".into()));
-    client.send(Message { topic: named("orders"), ..grouped }).await;
+    client.send(Message { topic: named("orders"), ..in_group("a", "1") }).await;
 }
 
 #[tokio::test]
@@ -123,7 +164,7 @@ async fn a_batch_has_an_entry_for_each_message_whatever_their_kinds() {
     let mixed = [
         message_with("late", |header| header.delivery_time = rig.time_in(MINUTE / 2)),
         message_with("half", |header| header.set_kind(MessageKind::Transaction)),
-        message_with("4", |header| header.group = Some("a".into())),
+        in_group("a", "4"),
     ];
     let Sent { status, entries } = client.send_all(mixed).await;
     assert_eq!((code(&status), entries.len()), (Code::Ok, 3));

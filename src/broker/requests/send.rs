@@ -57,7 +57,8 @@ impl Connection {
             .ok_or_else(|| refusals::illegal("the batch is empty"))?;
         let (target, new_topic) = engine.target(first, request)?;
         if !rest.is_empty() || request.is_batch {
-            return engine.store_batch(&request.messages, target, new_topic);
+            return engine
+                .store_plain(&engine.prepare_batch(&request.messages, target)?, new_topic);
         }
         let message = engine.prepare(first, target)?;
         let is_plain = first.properties.is_empty() && !first.topic.starts_with('%');
@@ -190,18 +191,16 @@ impl Engine {
         Ok(message)
     }
 
-    fn store_batch(
-        &self,
-        sent: &[Message<'_>],
+    fn prepare_batch<'a>(
+        &'a self,
+        sent: &'a [Message<'_>],
         target: Target,
-        new_topic: Option<TopicConfig>,
-    ) -> Result<(Sent, Receipt), Status> {
+    ) -> Result<Vec<Message<'a>>, Status> {
         let first = &sent[0];
         if first.topic.starts_with(topic::RETRY_PREFIX) || holds_the_dead(&first.topic) {
             return Err(refusals::illegal("a retry or dead-letter topic takes no batches"));
         }
-        let prepare = |(index, message): (usize, _)| {
-            let message: &Message<'_> = message;
+        let prepare = |(index, message): (usize, &'a Message<'_>)| {
             let prepared = if (&message.topic, message.queue) != (&first.topic, first.queue) {
                 Err(refusals::illegal("it is for another topic or queue than the first"))
             } else if message.is_delayed() || is_half(message) {
@@ -215,8 +214,28 @@ impl Engine {
                 Status { remark, ..status }
             })
         };
-        let messages = sent.iter().enumerate().map(prepare).collect::<Result<Vec<_>, _>>()?;
-        self.store_plain(&messages, new_topic)
+        sent.iter().enumerate().map(prepare).collect()
+    }
+
+    /// Refuses what a send would refuse for its content, and stores nothing.
+    #[cfg(feature = "grpc")]
+    pub(in crate::broker) fn check_send(&self, request: &SendRequest<'_>) -> Result<(), Status> {
+        let (target, _) = self.target(&request.messages[0], request)?;
+        let [only] = &*request.messages else {
+            return self.check_storable(&self.prepare_batch(&request.messages, target)?);
+        };
+        let message = self.prepare(only, target)?;
+        self.wanted_delay(&message)?;
+        if is_half(&message) {
+            self.check_half(&message)?;
+        }
+        self.check_storable(slice::from_ref(&message))
+    }
+
+    fn check_storable(&self, messages: &[Message<'_>]) -> Result<(), Status> {
+        let (store_host, geometry) = (self.options.store.store_host, self.store.geometry());
+        refusal::check_all(messages, store_host, geometry, |_, _| {})?;
+        Ok(())
     }
 
     /// Finds the space for messages, and creates their topic unless they would be refused.
@@ -228,8 +247,7 @@ impl Engine {
     ) -> Result<(), Status> {
         self.admit(messages)?;
         let Some(config) = new_topic else { return Ok(()) };
-        let (store_host, geometry) = (self.options.store.store_host, self.store.geometry());
-        refusal::check_all(messages, store_host, geometry, |_, _| {})?;
+        self.check_storable(messages)?;
         self.create_topic(&config)
     }
 

@@ -1,5 +1,6 @@
 //! Sending, ending transactions and recalling.
 
+use std::collections::BTreeMap;
 use std::iter;
 
 use futures_util::future::join_all;
@@ -20,6 +21,19 @@ use crate::server::grpc::{incoming, receipt};
 
 type Holder = (Broker, TopicConfig);
 
+/// Messages that a broker takes in one request, and where each stood in the client's.
+struct Part<'a> {
+    broker: &'a Broker,
+    messages: Vec<Message<'a>>,
+    indexes: Vec<usize>,
+}
+
+impl Part<'_> {
+    fn request(&self) -> SendRequest<'_> {
+        SendRequest::new(&self.messages[0].topic, &self.messages)
+    }
+}
+
 impl Caller {
     /// All the messages are checked before any is stored.
     pub async fn send(&self, request: SendMessage) -> Result<Sent> {
@@ -29,22 +43,23 @@ impl Caller {
         // The whole request shares one turn, so that a batch without groups stays together.
         let turn = self.connection.gateway.turns.lock().u32(..);
         let aimed = messages.into_iter().map(|message| aim(message, &holders, turn));
-        let (brokers, messages): (Vec<_>, Vec<_>) = aimed.collect::<Result<_>>()?;
-        if messages.iter().any(|message| kind(message) == MessageKind::Transaction) {
+        let parts = split(aimed.collect::<Result<_>>()?);
+        if parts.len() > 1 {
+            parts.iter().try_for_each(|part| part.broker.check_send(&part.request()))?;
+        }
+        if parts.iter().any(|part| kind(&part.messages[0]) == MessageKind::Transaction) {
             self.client.transacts_on.lock().insert(topic.into());
         }
 
-        let is_one_batch = iter::zip(&brokers, &messages).all(|(broker, message)| {
-            matches!(kind(message), MessageKind::Normal | MessageKind::Fifo)
-                && (broker, message.queue) == (&brokers[0], messages[0].queue)
-        });
-        let size = if is_one_batch { messages.len() } else { 1 };
-        let sends = iter::zip(&brokers, messages.chunks(size)).map(|(&broker, batch)| {
-            let sending = self.client.ask(broker, &Request::Send(SendRequest::new(topic, batch)));
-            async move { entries(broker, batch, sending.await.and_then(confirmed)) }
+        let sends = parts.iter().map(|part| {
+            let sending = self.client.ask(part.broker.name(), &Request::Send(part.request()));
+            async { entries(part.broker.name(), &part.messages, sending.await.and_then(confirmed)) }
         });
         let sent = join_all(sends.collect::<Vec<_>>()).await;
         let entries = sent.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let in_order: BTreeMap<_, _> =
+            iter::zip(parts.iter().flat_map(|part| &part.indexes), entries).collect();
+        let entries = Vec::from_iter(in_order.into_values());
         Ok(Sent { status: status::of_all(entries.iter().map(|entry| &entry.status)), entries })
     }
 
@@ -129,13 +144,30 @@ fn kind(message: &Message<'_>) -> MessageKind {
     }
 }
 
+/// A queue's messages stay together, so that a refusal leaves no gap in a message group. Delayed
+/// and transactional ones go alone, since a broker takes them no other way.
+fn split<'a>(aimed: Vec<(&'a Broker, Message<'a>)>) -> Vec<Part<'a>> {
+    let (mut parts, mut places) = (Vec::new(), BTreeMap::new());
+    for (index, (broker, message)) in aimed.into_iter().enumerate() {
+        let is_plain = matches!(kind(&message), MessageKind::Normal | MessageKind::Fifo);
+        let destination = (broker.name(), message.queue, (!is_plain).then_some(index));
+        let place = *places.entry(destination).or_insert_with(|| {
+            parts.push(Part { broker, messages: Vec::new(), indexes: Vec::new() });
+            parts.len() - 1
+        });
+        parts[place].messages.push(message);
+        parts[place].indexes.push(index);
+    }
+    parts
+}
+
 /// Chooses the broker and queue. The clients' own choice is no use, since each hashes a message
 /// group differently. This hashes it as pocketmq's producer does.
 fn aim<'h, 'm>(
     message: Message<'m>,
     holders: &'h [Holder],
     turn: u32,
-) -> Result<(&'h str, Message<'m>)> {
+) -> Result<(&'h Broker, Message<'m>)> {
     let (topic, kind) = (&message.topic, kind(&message));
     let pick = message.value_of(MESSAGE_GROUP).map_or(turn, |own| java_hash(own).unsigned_abs());
     let count = holders.iter().map(|(_, config)| writable(config)).sum();
@@ -144,7 +176,7 @@ fn aim<'h, 'm>(
         match queue.checked_sub(writable(config)) {
             Some(beyond) => queue = beyond,
             None if accepted(config).contains(&kind) => {
-                return Ok((broker.name(), message.queue(queue)));
+                return Ok((broker, message.queue(queue)));
             }
             None => {
                 let only = accepted(config)[0];

@@ -27,9 +27,9 @@
 //!
 //! # Conventions
 //!
-//! - **Handles** are `Clone + Send + Sync`, and clones share one thing. What holds a directory is
-//!   opened and closed; what runs in a client is started and shut down. Dropping the last clone
-//!   does the same, but cannot report an error.
+//! - **Handles** of stores, brokers, producers and consumers are `Clone + Send + Sync`, and clones
+//!   share one thing. What holds a directory is opened and closed; what runs in a client is started
+//!   and shut down. Dropping the last clone does the same, but cannot report an error.
 //! - **Settings** are methods on a value. One named `…Options` stands alone, and one named
 //!   `…Builder` comes from the thing that it belongs to.
 //! - **A call that waits** returns a value to `.await` on any executor, or to `.wait()` for. The

@@ -32,11 +32,11 @@ fn is_usable(state: &StoreState) {
     for queue in &state.queues {
         assert_eq!(topic::check(&queue.topic), Ok(()));
         assert_eq!(state.queue(&queue.topic, queue.queue), Some(queue));
-        assert!(queue.offsets.start <= queue.offsets.end && queue.offsets.end < QueueOffset::LIMIT);
-        assert!(geometry.queue_place(queue.offsets.end).1 < geometry.queue_file_bytes());
-        let first_file = geometry.queue_files(&queue.offsets).next();
-        assert!(first_file.is_none_or(|first| first <= queue.offsets.start));
-        assert_eq!(first_file.is_none(), queue.offsets.end == QueueOffset(0));
+        assert!(queue.bounds.start <= queue.bounds.end && queue.bounds.end < QueueOffset::LIMIT);
+        assert!(geometry.queue_place(queue.bounds.end).1 < geometry.queue_file_bytes());
+        let first_file = geometry.queue_files(&queue.bounds).next();
+        assert!(first_file.is_none_or(|first| first <= queue.bounds.start));
+        assert_eq!(first_file.is_none(), queue.bounds.end == QueueOffset(0));
     }
     for file in &state.index {
         assert!(geometry.index_entry_byte(file.header.next_entry) <= geometry.index_file_bytes());

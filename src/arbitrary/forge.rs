@@ -90,10 +90,10 @@ pub(super) fn state_file(
         (9, Some(at), _) => drop(state.queues.remove(at)),
         (10, Some(at), _) => state.queues[at].queue = other_u32(state.queues[at].queue, u)?,
         (11, Some(at), _) => {
-            state.queues[at].offsets.start = offset(state.queues[at].offsets.start, u)?
+            state.queues[at].bounds.start = offset(state.queues[at].bounds.start, u)?
         }
         (12 | 13, Some(at), _) => {
-            state.queues[at].offsets.end = offset(state.queues[at].offsets.end, u)?
+            state.queues[at].bounds.end = offset(state.queues[at].bounds.end, u)?
         }
         (14, _, Some(at)) => drop(state.index.remove(at)),
         (15, _, Some(at)) => state.index[at].name = other_number(state.index[at].name, u)?,

@@ -147,9 +147,9 @@ fn owed(ledger: &Ledger, queues: &[QueueState]) -> (u64, u64) {
         *by_topic.entry(&own.topic).or_default() += each;
     }
     // One group is sure to come to a topic that has none.
-    for QueueState { topic: name, queue, offsets } in queues {
+    for QueueState { topic: name, queue, bounds } in queues {
         if !by_topic.contains_key(&**name) && !topic::is_system(name) && !name.starts_with('%') {
-            let kept = ledger.visible(name, *queue, offsets.clone());
+            let kept = ledger.visible(name, *queue, bounds.clone());
             owed += CONSUMING_BYTES * (kept.end - kept.start);
         }
     }

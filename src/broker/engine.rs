@@ -129,9 +129,9 @@ impl Engine {
         let (queues, state) = (self.store.stats().queues, &mut *self.state.lock());
         for queues in queues.chunk_by(|a, b| a.topic == b.topic) {
             let name = &queues[0].topic;
-            let shown = queues.iter().rfind(|own| {
-                !state.ledger.visible(name, own.queue, own.offsets.clone()).is_empty()
-            });
+            let shown = queues
+                .iter()
+                .rfind(|own| !state.ledger.visible(name, own.queue, own.bounds.clone()).is_empty());
             if let Some(last) = shown
                 && !topic::is_internal(name)
                 && self.topic(&state.ledger, name).is_none()

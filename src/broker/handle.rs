@@ -55,7 +55,9 @@ impl Drop for Owner {
 }
 
 /// Why a broker could not be opened.
-#[derive(Clone, Debug, thiserror::Error)]
+///
+/// Its debug form is its message, since that is the form in which `main` and `unwrap` show it.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum BrokerOpenError {
     /// The store could not be opened.
@@ -67,6 +69,12 @@ pub enum BrokerOpenError {
     /// A name, topic or group in the options is not valid, or could not be stored.
     #[error("cannot set up the broker: {0}")]
     Setup(Status),
+}
+
+impl fmt::Debug for BrokerOpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl From<Status> for BrokerOpenError {

@@ -65,10 +65,10 @@ pub(super) fn replay<L: Log>(log: &L, levels: &[Duration]) -> Result<Replayed, L
 
 fn last_snapshot(log: &impl Log) -> Option<Range<LogPosition>> {
     let queues = log.queues();
-    let offsets =
-        &queues.iter().find(|own| own.topic == topic::STATE && own.queue == SNAPSHOTS)?.offsets;
+    let bounds =
+        &queues.iter().find(|own| own.topic == topic::STATE && own.queue == SNAPSHOTS)?.bounds;
     let read = |offset: u64| log.message(topic::STATE, SNAPSHOTS, QueueOffset(offset));
-    (offsets.start.0..offsets.end.0).rev().find_map(|offset| {
+    (bounds.start.0..bounds.end.0).rev().find_map(|offset| {
         let last = read(offset)?;
         let Change::SnapshotEnd(count) = Change::decode_all(last.body()).next_back()?? else {
             return None;
@@ -195,7 +195,7 @@ impl Log for Inspected<'_> {
     fn queues(&self) -> Vec<QueueState> {
         let queues = self.stats.queues.iter().cloned();
         queues
-            .map(|own| QueueState { topic: own.topic, queue: own.queue, offsets: own.offsets })
+            .map(|own| QueueState { topic: own.topic, queue: own.queue, bounds: own.bounds })
             .collect()
     }
 

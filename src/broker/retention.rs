@@ -162,8 +162,8 @@ impl Engine {
 
     /// Where the oldest message lies that some group has yet to consume.
     pub(super) fn oldest_unread(&self, ledger: &Ledger, queues: &[QueueState]) -> LogPosition {
-        let unread = queues.iter().filter_map(|QueueState { topic: name, queue, offsets }| {
-            let kept = ledger.visible(name, *queue, offsets.clone());
+        let unread = queues.iter().filter_map(|QueueState { topic: name, queue, bounds }| {
+            let kept = ledger.visible(name, *queue, bounds.clone());
             let readers =
                 ledger.subscriptions.all().filter_map(|own| {
                     let as_retries = (own.retry_topic == *name).then_some(RETRY_LANE);

@@ -71,7 +71,7 @@ pub(super) fn queues_of<'a>(
 ) -> impl Iterator<Item = (u32, Range<QueueOffset>)> {
     let from = queues.partition_point(|own| own.topic.as_str() < topic);
     let own = queues[from..].iter().take_while(move |own| own.topic == topic);
-    own.map(move |own| (own.queue, ledger.visible(topic, own.queue, own.offsets.clone())))
+    own.map(move |own| (own.queue, ledger.visible(topic, own.queue, own.bounds.clone())))
 }
 
 /// The same for the lanes of a subscription.

@@ -40,13 +40,21 @@ pub struct StoreState {
 
 /// The bounds of one queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct QueueState {
     /// The queue's topic.
     pub topic: String,
     /// The queue's number within the topic.
     pub queue: u32,
     /// From the oldest kept message to the offset that the next one gets.
-    pub offsets: Range<QueueOffset>,
+    pub bounds: Range<QueueOffset>,
+}
+
+impl QueueState {
+    /// The state of a queue with these bounds.
+    pub fn new(topic: impl Into<String>, queue: u32, bounds: Range<QueueOffset>) -> Self {
+        Self { topic: topic.into(), queue, bounds }
+    }
 }
 
 /// The synced part of one index file.
@@ -153,8 +161,8 @@ impl StoreState {
             out.push(queue.topic.len() as u8);
             out.extend(queue.topic.as_bytes());
             out.extend(queue.queue.to_be_bytes());
-            out.extend(queue.offsets.start.0.to_be_bytes());
-            out.extend(queue.offsets.end.0.to_be_bytes());
+            out.extend(queue.bounds.start.0.to_be_bytes());
+            out.extend(queue.bounds.end.0.to_be_bytes());
         });
         encode_list(&self.index, &mut out, |file, out| {
             out.extend(file.name.to_be_bytes());
@@ -212,7 +220,7 @@ impl StoreState {
                 Ok(QueueState {
                     topic: String::from_utf8(topic).map_err(io::Error::other)?,
                     queue: input.read_u32::<BigEndian>()?,
-                    offsets: offset(input)?..offset(input)?,
+                    bounds: offset(input)?..offset(input)?,
                 })
             })?,
             index: decode_list(input, |input| {
@@ -233,10 +241,10 @@ impl StoreState {
             && (self.log_start..LogPosition::LIMIT).contains(&self.synced)
             && own.iter().all(|range| range.start < range.end && range.end <= LogPosition::LIMIT)
             && own.is_sorted_by(|a, b| a.end <= b.start)
-            && self.queues.iter().all(|QueueState { topic, queue, offsets }| {
+            && self.queues.iter().all(|QueueState { topic, queue, bounds }| {
                 topic::check(topic).is_ok()
                     && i32::try_from(*queue).is_ok()
-                    && (offsets.start..QueueOffset::LIMIT).contains(&offsets.end)
+                    && (bounds.start..QueueOffset::LIMIT).contains(&bounds.end)
             })
             && self.queues.is_sorted_by(|a, b| (&a.topic, a.queue) < (&b.topic, b.queue))
             && self.index.iter().all(|file| {

@@ -60,6 +60,7 @@ pub struct MemberInfo {
 
 /// Where a reset moves a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ResetTarget {
     /// To the first message stored at or after this time.
     Time(Timestamp),

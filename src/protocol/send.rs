@@ -44,6 +44,7 @@ impl<'a> SendRequest<'a> {
 
 /// How a send that the broker took has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum SendStatus {
     /// `SEND_OK`: all that the broker was set up to do is done.
     Ok,

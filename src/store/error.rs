@@ -1,9 +1,9 @@
 //! The store's errors, one type for each thing that a caller can be doing.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use super::{Damage, Receipt};
 use crate::disk::DiskError;
@@ -11,7 +11,9 @@ use crate::format::{Geometry, GeometryError, QueueOffset, STATE_VERSION};
 use crate::message::Refusal;
 
 /// Why a store could not be opened. A crash or damaged data is no such reason.
-#[derive(Clone, Debug, thiserror::Error)]
+///
+/// Its debug form is its message, since that is the form in which `main` and `unwrap` show it.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
     /// The directory is open already: in another process, or through a handle or a message that
@@ -89,6 +91,12 @@ pub enum OpenError {
     /// A file cannot be read, made or repaired.
     #[error(transparent)]
     Write(#[from] WriteError),
+}
+
+impl fmt::Debug for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl From<DiskError> for OpenError {

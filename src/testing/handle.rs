@@ -10,7 +10,8 @@ impl TestBroker {
     ///
     /// It lives through restarts, but its [`store`](PocketMq::store), [`broker`](PocketMq::broker)
     /// and [`recovery_report`](PocketMq::recovery_report) stay those of the first broker as it is
-    /// now.
+    /// now. Leases live through them too, unless the fixture has
+    /// [`end_leases_on_open`](crate::BrokerOptions::end_leases_on_open), as a real one does.
     ///
     /// ```
     /// use pocketmq::testing::{Fault, TestBroker};

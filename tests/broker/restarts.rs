@@ -96,7 +96,8 @@ fn a_damaged_ack_is_reported_and_means_a_redelivery_and_a_damaged_job_is_an_erro
 
     let status = rig.refusal(Request::Pull(pull("readers", "orders", 0, 1)));
     assert_refused(&status, ResultCode::SYSTEM_ERROR, Some(Cause::Damaged), "resume at offset 2");
-    assert_eq!(rig.refusal(Request::Pop(workers())).cause, Some(Cause::Damaged));
+    let status = rig.refusal(Request::Pop(workers()));
+    assert_eq!((status.cause, status.remark.contains("resume")), (Some(Cause::Damaged), false));
     rig.advance(MINUTE);
     assert_eq!(
         rig.drain(&workers()),

@@ -19,10 +19,8 @@ const VECTOR: &str = "
              0000000000000003 0000000000000004 00000002 00000006";
 
 fn sample() -> StoreState {
-    let queue = |topic: &str, queue, start, end| QueueState {
-        topic: topic.into(),
-        queue,
-        offsets: QueueOffset(start)..QueueOffset(end),
+    let queue = |topic: &str, queue, start, end| {
+        QueueState::new(topic, queue, QueueOffset(start)..QueueOffset(end))
     };
     let header = IndexHeader {
         first_time: Timestamp(1),
@@ -123,8 +121,8 @@ fn values_that_the_store_could_not_rely_on_are_refused() {
         |state| state.synced = LogPosition::LIMIT,
         |state| state.queues[0].topic = "..".into(),
         |state| state.queues[0].queue = u32::MAX,
-        |state| state.queues[0].offsets.end = QueueOffset(2),
-        |state| state.queues[0].offsets.end = QueueOffset::LIMIT,
+        |state| state.queues[0].bounds.end = QueueOffset(2),
+        |state| state.queues[0].bounds.end = QueueOffset::LIMIT,
         |state| state.queues.reverse(),
         |state| state.index[0].header.next_entry = 33,
         |state| state.index.push(IndexState { name: state.index[0].name + 1, ..state.index[0] }),

@@ -167,8 +167,8 @@ pub fn put(store: &MessageStore, message: &Message<'_>) -> StoredMessage {
 pub fn read_all(store: &MessageStore) -> Vec<StoredMessage> {
     let mut all = Vec::new();
     for queue in store.stats().queues {
-        let mut offset = queue.offsets.start;
-        while offset < queue.offsets.end {
+        let mut offset = queue.bounds.start;
+        while offset < queue.bounds.end {
             let got =
                 store.get_message(&queue.topic, queue.queue, offset, 500, &Filter::ALL).unwrap();
             all.extend(got.messages.iter().map(StoredMessage::detached));

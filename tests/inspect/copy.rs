@@ -198,7 +198,7 @@ fn false_numbers_cannot_make_a_copy_huge() {
     let (whole, _) = Bench::orders(10);
     let lies: [fn(&mut StoreState); 2] = [
         |state| state.synced = LogPosition(1 << 60),
-        |state| state.queues[0].offsets.end = QueueOffset(1 << 55),
+        |state| state.queues[0].bounds.end = QueueOffset(1 << 55),
     ];
     for lie in lies {
         let bench = whole.fork();

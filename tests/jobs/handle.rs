@@ -41,7 +41,9 @@ async fn closing_ends_every_call_and_frees_the_directory_whatever_is_still_held(
     let held = consumer.recv().await.unwrap();
     let waiting = tokio::spawn(consumer.recv());
     tokio::task::yield_now().await;
-    assert!(matches!(PocketMq::open(&dir), Err(BrokerOpenError::Store(OpenError::Locked(_)))));
+    let locked = PocketMq::open(&dir).unwrap_err();
+    assert!(matches!(locked, BrokerOpenError::Store(OpenError::Locked(_))));
+    assert!(format!("{locked:?}").contains("another process has it open"), "as `main` prints it");
 
     mq.close().await.unwrap();
     assert_eq!(kind(waiting.await.unwrap()), ErrorKind::Closed);

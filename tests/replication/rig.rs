@@ -90,9 +90,9 @@ pub fn copy(leader: &MessageStore, intake: &mut LogIntake) {
 /// Every queued message, queue by queue.
 pub fn messages(store: &MessageStore) -> Vec<StoredMessage> {
     let read = |queue: pocketmq::store::QueueState| {
-        let (topic, from) = (&queue.topic, queue.offsets.start);
+        let (topic, from) = (&queue.topic, queue.bounds.start);
         let got = store.get_message(topic, queue.queue, from, usize::MAX, &Filter::ALL).unwrap();
-        assert_eq!(got.next_offset, queue.offsets.end);
+        assert_eq!(got.next_offset, queue.bounds.end);
         got.messages.iter().map(StoredMessage::detached).collect::<Vec<_>>()
     };
     store.stats().queues.into_iter().flat_map(read).collect()

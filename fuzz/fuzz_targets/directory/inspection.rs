@@ -55,9 +55,9 @@ fn queues(inspector: &Inspector, log: &[StoredMessage], expect: &Expect<'_>) {
         let expected: Vec<_> = log.iter().filter(in_queue(&queue.topic, queue.queue)).collect();
         let read = inspector.read_queue(&queue.topic, queue.queue, None, &Filter::ALL);
         gives(read, &expected, expect);
-        assert!(queue.offsets.start <= queue.offsets.end);
+        assert!(queue.bounds.start <= queue.bounds.end);
         if expect.all_of.is_some() {
-            assert_eq!(queue.offsets.end - queue.offsets.start, expected.len() as u64);
+            assert_eq!(queue.bounds.end - queue.bounds.start, expected.len() as u64);
             assert_eq!(
                 queue.bytes,
                 expected.iter().map(|record| u64::from(record.size())).sum::<u64>()

@@ -21,7 +21,7 @@ pub fn check(store: &MessageStore, log: &[StoredMessage], expect: &Expect<'_>) {
                 messages
                     .iter()
                     .map(|m| m.queue_offset().0)
-                    .eq(queue.offsets.start.0..queue.offsets.end.0)
+                    .eq(queue.bounds.start.0..queue.bounds.end.0)
             );
         }
         by_time(store, queue, &messages, expect);
@@ -45,8 +45,8 @@ fn by_offset(
     filter: &Filter,
     expect: &Expect<'_>,
 ) -> Vec<StoredMessage> {
-    let (mut messages, mut offset) = (Vec::new(), queue.offsets.start);
-    while offset < queue.offsets.end {
+    let (mut messages, mut offset) = (Vec::new(), queue.bounds.start);
+    while offset < queue.bounds.end {
         let next = match store.get_message(&queue.topic, queue.queue, offset, 5, filter) {
             Ok(got) => {
                 messages.extend(got.messages);
@@ -55,7 +55,7 @@ fn by_offset(
             Err(ReadError::Damaged { resume: Some(next), .. }) if !expect.is_sound => next,
             Err(error) => panic!("{queue:?} at {offset}: {error}"),
         };
-        assert!(offset < next && next <= queue.offsets.end, "{queue:?}: from {offset} to {next}");
+        assert!(offset < next && next <= queue.bounds.end, "{queue:?}: from {offset} to {next}");
         offset = next;
     }
     for message in &messages {
@@ -80,12 +80,12 @@ fn by_time(
             (Ok(first), Ok(last)) => (first, last),
             failed => panic!("{queue:?} at time {time}: {failed:?}"),
         };
-        assert!((queue.offsets.start..=queue.offsets.end).contains(&first));
-        assert!(last.is_none_or(|last| queue.offsets.contains(&last)));
+        assert!((queue.bounds.start..=queue.bounds.end).contains(&first));
+        assert!(last.is_none_or(|last| queue.bounds.contains(&last)));
         if expect.all_of.is_some() {
             let earlier = messages.iter().filter(|message| message.store_time() < time).count();
             let until = messages.iter().rfind(|message| message.store_time() <= time);
-            assert_eq!(first, queue.offsets.start + earlier as u64);
+            assert_eq!(first, queue.bounds.start + earlier as u64);
             assert_eq!(last, until.map(StoredMessage::queue_offset));
         }
     }

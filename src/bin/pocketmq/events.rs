@@ -20,6 +20,7 @@ pub fn print(console: &mut Console, event: Event, as_json: bool) -> Result<bool,
             offsets.start,
             offsets.end
         )),
+        other => console.warn(format_args!("{other:?}")),
     }
     Ok(false)
 }

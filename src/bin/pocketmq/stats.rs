@@ -42,13 +42,13 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn new(QueueStats { topic, queue, offsets, bytes, .. }: &'a QueueStats) -> Self {
+    fn new(QueueStats { topic, queue, bounds, bytes, .. }: &'a QueueStats) -> Self {
         Self {
             topic,
             queue: *queue,
-            first_offset: offsets.start.0,
-            next_offset: offsets.end.0,
-            messages: offsets.end - offsets.start,
+            first_offset: bounds.start.0,
+            next_offset: bounds.end.0,
+            messages: bounds.end - bounds.start,
             bytes: *bytes,
         }
     }

@@ -89,7 +89,7 @@ impl Engine {
         );
         // The import has ended RocketMQ's own leases. Untold, it would retry their messages again.
         for own in self.store.queues().iter().filter(|own| own.topic.starts_with(REVIVE_PREFIX)) {
-            if let Some(last) = own.offsets.end.0.checked_sub(1) {
+            if let Some(last) = own.bounds.end.0.checked_sub(1) {
                 save(&own.topic, REVIVE_GROUP, own.queue, QueueOffset(last));
             }
         }
@@ -153,7 +153,7 @@ impl Engine {
         let queues = self.store.queues();
         let held = queues
             .iter()
-            .filter(|own| !ledger.visible(&own.topic, own.queue, own.offsets.clone()).is_empty());
+            .filter(|own| !ledger.visible(&own.topic, own.queue, own.bounds.clone()).is_empty());
         let leasing = ledger.subscriptions.all().filter(|own| own.takes_leases);
         let names = (held.map(|own| own.topic.clone()))
             .chain(leasing.map(|own| own.retry_topic.clone()))
@@ -165,7 +165,7 @@ impl Engine {
             config.topics.entry(name).or_insert(implied);
         }
         let levels = queues.iter().filter(|own| own.topic == topic::SCHEDULE);
-        config.levels = levels.map(|own| (own.queue + 1, own.offsets.end.0 as i64)).collect();
+        config.levels = levels.map(|own| (own.queue + 1, own.bounds.end.0 as i64)).collect();
     }
 
     fn broker_conf(&self, ledger: &Ledger) -> Vec<(&'static str, String)> {

@@ -128,8 +128,8 @@ impl Engine {
         let due =
             queues.iter().filter(|own| own.topic.starts_with(REVIVE_PREFIX)).flat_map(|own| {
                 let last_done = config.saved_offset(&own.topic, REVIVE_GROUP, own.queue);
-                let first = last_done.map_or(0, |last| last.0 + 1).max(own.offsets.start.0);
-                (first..own.offsets.end.0).filter_map(|offset| {
+                let first = last_done.map_or(0, |last| last.0 + 1).max(own.bounds.start.0);
+                (first..own.bounds.end.0).filter_map(|offset| {
                     self.store.message(&own.topic, own.queue, QueueOffset(offset))
                 })
             });

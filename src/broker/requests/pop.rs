@@ -198,9 +198,10 @@ impl Engine {
             let record = match self.store.get_message(topic, queue, key.1, 1, &Filter::ALL) {
                 Ok(mut got) => got.messages.pop().filter(|record| record.queue_offset() == key.1),
                 Err(ReadError::Damaged { .. }) if !picked.messages.is_empty() => break,
-                Err(error @ ReadError::Damaged { .. }) => {
-                    tracing::error!(group = own.group, %error, "passed a damaged message");
-                    picked.damage = Some(error);
+                Err(ReadError::Damaged { damage, .. }) => {
+                    tracing::error!(group = own.group, %damage, "passed a damaged message");
+                    // The group goes on by itself, so it is told of no offset to resume at.
+                    picked.damage = Some(ReadError::Damaged { damage, resume: None });
                     None
                 }
                 Err(error) => return Err(error.into()),

@@ -32,6 +32,7 @@ pub struct Explanation {
 
 /// What lies at a position.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Subject {
     /// A valid record.
     Record,

@@ -27,6 +27,7 @@ use crate::store::{Damage, StoredMessage};
 
 /// What a [`Reader`] or a [`Query`] comes across.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Event {
     /// A message that passed its checksum, copied.
     Message(StoredMessage),

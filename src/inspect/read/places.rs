@@ -79,10 +79,10 @@ impl Places {
 
     pub fn plan(&mut self, state: &StoreState) -> Merge {
         let mut queues = Vec::new();
-        for QueueState { topic, queue, offsets } in self.selected(&state.queues) {
-            let from = self.skip_expired(*queue, offsets.start);
-            self.of(*queue).next_in_log = Some(offsets.end);
-            queues.push(Entries::new(topic, *queue, from..offsets.end));
+        for QueueState { topic, queue, bounds } in self.selected(&state.queues) {
+            let from = self.skip_expired(*queue, bounds.start);
+            self.of(*queue).next_in_log = Some(bounds.end);
+            queues.push(Entries::new(topic, *queue, from..bounds.end));
         }
         self.know_all_queues();
         Merge::new(&self.topic, queues, &self.filter)
@@ -135,9 +135,9 @@ impl Places {
 
     /// A queue of which a whole walk saw nothing has expired to its end.
     pub fn pass_empty_queues(&mut self, queues: &[QueueState], has_expired: bool) {
-        for QueueState { queue, offsets, .. } in self.selected(queues) {
+        for QueueState { queue, bounds, .. } in self.selected(queues) {
             if self.of(*queue).next_in_log.is_none() && has_expired {
-                self.skip_expired(*queue, offsets.end);
+                self.skip_expired(*queue, bounds.end);
             }
         }
         self.know_all_queues();

@@ -95,7 +95,7 @@ impl<'a> Reader<'a> {
 
     /// Once the reader has ended: the offset that the next message of a queue that it read gets.
     pub fn queue_end(&self, queue: u32) -> QueueOffset {
-        let listed = self.view.state().queue(&self.places.topic, queue).map(|own| own.offsets.end);
+        let listed = self.view.state().queue(&self.places.topic, queue).map(|own| own.bounds.end);
         listed.max(self.places.seen_end(queue)).unwrap_or_default()
     }
 

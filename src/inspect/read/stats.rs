@@ -34,7 +34,7 @@ pub struct QueueStats {
     pub queue: u32,
     /// From the oldest kept message to the offset that the next one gets. Messages that damage has
     /// taken keep their offsets.
-    pub offsets: Range<QueueOffset>,
+    pub bounds: Range<QueueOffset>,
     /// What the records of those messages take in the log.
     pub bytes: u64,
 }
@@ -97,9 +97,9 @@ fn count(
         note(interruption)?;
     }
     // A queue's last messages may be lost or expired. Their offsets are still never reused.
-    for QueueState { topic, queue, offsets } in &state.queues {
-        let counted = tally.of(topic, *queue, || offsets.end);
-        counted.offsets.end = counted.offsets.end.max(offsets.end);
+    for QueueState { topic, queue, bounds } in &state.queues {
+        let counted = tally.of(topic, *queue, || bounds.end);
+        counted.bounds.end = counted.bounds.end.max(bounds.end);
     }
     Ok((tally.0.into_values().flat_map(BTreeMap::into_values).collect(), walk.end()))
 }
@@ -113,16 +113,16 @@ impl Tally {
             self.0.insert(topic.into(), BTreeMap::new());
         }
         let queues = self.0.get_mut(topic).expect("the topic was just added");
-        let new = || QueueStats { topic: topic.into(), queue, offsets: start()..start(), bytes: 0 };
+        let new = || QueueStats { topic: topic.into(), queue, bounds: start()..start(), bytes: 0 };
         queues.entry(queue).or_insert_with(new)
     }
 
     fn add_entries(&mut self, view: &mut View<'_>, state: &StoreState) -> Result<(), Break> {
         let mut counted_to = state.log_start;
-        for QueueState { topic, queue, offsets } in &state.queues {
-            let counted = self.of(topic, *queue, || offsets.start);
-            counted.offsets.end = offsets.end;
-            let mut entries = Entries::new(topic, *queue, offsets.clone());
+        for QueueState { topic, queue, bounds } in &state.queues {
+            let counted = self.of(topic, *queue, || bounds.start);
+            counted.bounds.end = bounds.end;
+            let mut entries = Entries::new(topic, *queue, bounds.clone());
             while let Some((_, entry)) = entries.next(view)? {
                 let size = if entry.is_placeholder() { 0 } else { entry.size.into() };
                 counted.bytes += size;
@@ -141,13 +141,13 @@ impl Tally {
         // Messages that were lost to damage keep their offsets, where the queue's start is known.
         let start = || {
             let own = numbering.place(record, None);
-            let known = state.queue(topic, queue).filter(|known| !known.offsets.is_empty());
-            let first = known.map(|known| known.offsets.start);
+            let known = state.queue(topic, queue).filter(|known| !known.bounds.is_empty());
+            let first = known.map(|known| known.bounds.start);
             let first = first.or((state.log_start.0 == 0).then_some(QueueOffset(0)));
             first.filter(|&first| numbering.explains(first, own)).unwrap_or(own)
         };
         let counted = self.of(topic, queue, start);
-        counted.offsets.end = numbering.place(record, Some(counted.offsets.end)) + 1;
+        counted.bounds.end = numbering.place(record, Some(counted.bounds.end)) + 1;
         counted.bytes += u64::from(record.size());
     }
 }

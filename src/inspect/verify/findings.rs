@@ -55,7 +55,7 @@ impl Findings {
     /// Whether a queue is meant to have an entry at `offset`.
     pub fn vouches_for(&self, survey: &Survey, queue: &(String, u32), offset: QueueOffset) -> bool {
         let stated = survey.state.queue(&queue.0, queue.1);
-        self.checks_derived && stated.is_some_and(|stated| offset < stated.offsets.end)
+        self.checks_derived && stated.is_some_and(|stated| offset < stated.bounds.end)
     }
 
     pub fn note_disorder(&mut self, position: LogPosition, is_harmless: bool) {

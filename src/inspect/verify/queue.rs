@@ -27,11 +27,11 @@ impl<'a> QueueCheck<'a> {
     pub fn new(survey: &'a Survey, topic: &str, queue: u32) -> Self {
         let entries = QueueReader::new(survey, topic, queue);
         let (state, is_exact) = (&survey.state, survey.has_exact_state());
-        let stated = state.queue(topic, queue).map(|known| known.offsets.clone());
+        let stated = state.queue(topic, queue).map(|known| known.bounds.clone());
         // Where the state was worked out from files, or a rebuild is due, it has only the end.
-        let stated = stated.filter(|offsets| is_exact || !offsets.is_empty());
+        let stated = stated.filter(|bounds| is_exact || !bounds.is_empty());
         let is_whole = state.log_start.0 == 0 || is_exact;
-        let first = stated.map(|offsets| offsets.start).or(is_whole.then_some(QueueOffset(0)));
+        let first = stated.map(|bounds| bounds.start).or(is_whole.then_some(QueueOffset(0)));
         let next = first.or(entries.files().next().map(|(first, _)| first)).unwrap_or_default();
         Self { survey, entries, first, next, losses_passed: 0, run: Run::default() }
     }
@@ -39,7 +39,7 @@ impl<'a> QueueCheck<'a> {
     /// The offsets that a copy of this queue must have.
     pub fn state(&self) -> QueueState {
         let (topic, queue) = self.entries.name.clone();
-        QueueState { topic, queue, offsets: self.first.unwrap_or(self.next)..self.next }
+        QueueState { topic, queue, bounds: self.first.unwrap_or(self.next)..self.next }
     }
 
     /// Takes the queue's next record.
@@ -190,7 +190,7 @@ impl<'a> QueueCheck<'a> {
     pub fn finish(&mut self, log_end: LogPosition, found: &mut Findings) -> Result<(), DiskError> {
         let (Survey { state, writer, .. }, (topic, queue)) = (self.survey, &self.entries.name);
         let stated =
-            state.queue(topic, *queue).map(|known| known.offsets.clone()).unwrap_or_default();
+            state.queue(topic, *queue).map(|known| known.bounds.clone()).unwrap_or_default();
         self.pass_expired(stated.end, found)?;
         let mut end = stated.end.max(self.next);
         let capacity = found.losses.capacity_from(self.losses_passed);

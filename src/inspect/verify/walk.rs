@@ -219,7 +219,7 @@ impl<'a> Walk<'a> {
                 notes,
             },
             own,
-            queues: queues.filter(|queue| queue.offsets.end.0 > 0).collect(),
+            queues: queues.filter(|queue| queue.bounds.end.0 > 0).collect(),
             last_store_time: self.last_store_time,
             longest_loss: self.found.longest_loss + accepted,
             unexplained: self.found.unexplained,

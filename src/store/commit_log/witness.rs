@@ -50,7 +50,7 @@ impl Witness {
         let name = window.peek::<{ topic::MAX_DERIVED_LEN + 1 }>(outline.topic.start)?;
         let name = &name[..name.len().min((outline.topic.end - outline.topic.start) as usize)];
         let known = state.queue(&String::from_utf8_lossy(name), queue);
-        let Some(known) = known.filter(|known| known.offsets.contains(&offset)) else {
+        let Some(known) = known.filter(|known| known.bounds.contains(&offset)) else {
             return Ok(Verdict::Forged);
         };
         let (first, byte) = state.geometry.queue_place(offset);

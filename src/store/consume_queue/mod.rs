@@ -69,9 +69,9 @@ impl Queues {
             .map(|queue| QueueState {
                 topic: queue.topic.to_string(),
                 queue: queue.number,
-                offsets: bounds(queue),
+                bounds: bounds(queue),
             })
-            .filter(|state| state.offsets.end.0 > 0)
+            .filter(|state| state.bounds.end.0 > 0)
             .collect()
     }
 }

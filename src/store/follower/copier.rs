@@ -59,9 +59,9 @@ impl Copier {
         {
             let appender = &mut *engine.appender.lock();
             engine.health.check_writable()?;
-            for QueueState { topic, queue, offsets } in queues {
+            for QueueState { topic, queue, bounds } in queues {
                 let id = appender.queues.find(&engine.queues, topic, *queue);
-                start_queue(engine, appender, id, offsets.start)?;
+                start_queue(engine, appender, id, bounds.start)?;
             }
             let segment_bytes = engine.files.geometry.segment_bytes;
             appender.log = LogWriter::new(FlushMode::Sync, segment_bytes, start);

@@ -41,7 +41,7 @@ impl Leader {
 
         let _no_retention = self.0.checkpoints.lock();
         let mut queues = self.0.queues.states(ConsumeQueue::bounds);
-        queues.retain(|queue| queue.offsets.start.0 > 0);
+        queues.retain(|queue| queue.bounds.start.0 > 0);
         let outline = StoreState { queues, ..feed.outline() };
         Ok((feed, outline))
     }

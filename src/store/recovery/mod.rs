@@ -51,8 +51,8 @@ pub(super) fn open(
     remove_unlisted_files(&files, &survey)?;
     let state = &survey.state;
     let (queues, index) = (Queues::default(), Index::load(&files, &state.index, leftovers)?);
-    for QueueState { topic, queue, offsets } in state.queues.iter().filter(|_| !rebuilding) {
-        queues.get_or_add(topic, *queue).load(&files, offsets.clone(), leftovers)?;
+    for QueueState { topic, queue, bounds } in state.queues.iter().filter(|_| !rebuilding) {
+        queues.get_or_add(topic, *queue).load(&files, bounds.clone(), leftovers)?;
     }
     files.space.count(state.synced - state.log_start);
     let replay = Replay::new(&survey, options, &files, &queues, &index, &mut report);
@@ -192,5 +192,5 @@ fn remove_unlisted_files(files: &Files, survey: &Survey) -> Result<(), DiskError
 
 fn trusted_offsets(state: &StoreState, topic: &str, queue: u32) -> Range<QueueOffset> {
     let listed = state.queue(topic, queue).filter(|_| !state.rebuilding);
-    listed.map(|queue| queue.offsets.clone()).unwrap_or_default()
+    listed.map(|queue| queue.bounds.clone()).unwrap_or_default()
 }

@@ -94,7 +94,7 @@ impl<'a> Replay<'a> {
         // A queue's last messages may be lost or expired. Their offsets are still never reused.
         for queue in state.queues.iter().filter(|_| state.rebuilding) {
             let id = self.writers.find(self.queues, &queue.topic, queue.queue);
-            self.skip_to(id, &queue.topic, queue.queue, queue.offsets.end).map_err(open_error)?;
+            self.skip_to(id, &queue.topic, queue.queue, queue.bounds.end).map_err(open_error)?;
         }
         Ok(self.writers)
     }
@@ -194,8 +194,8 @@ impl<'a> Replay<'a> {
     /// Where a queue starts, if the state file says so or nothing has expired yet.
     fn known_first_offset(&self, topic: &str, queue: u32) -> Option<QueueOffset> {
         let state = &self.survey.state;
-        let listed = state.queue(topic, queue).filter(|listed| !listed.offsets.is_empty());
-        let first = listed.map(|listed| listed.offsets.start);
+        let listed = state.queue(topic, queue).filter(|listed| !listed.bounds.is_empty());
+        let first = listed.map(|listed| listed.bounds.start);
         first.or((state.log_start.0 == 0).then_some(QueueOffset(0)))
     }
 }

@@ -222,15 +222,15 @@ fn first_file_behind(
     state: &StoreState,
 ) -> Result<Option<PathBuf>, DiskError> {
     let geometry = &state.geometry;
-    for QueueState { topic, queue, offsets } in &state.queues {
+    for QueueState { topic, queue, bounds } in &state.queues {
         let listed = listing.queues.get(&(topic.clone(), *queue));
         let is_whole = |start: &QueueOffset| {
             listed.and_then(|files| files.get(start)) == Some(&geometry.queue_file_bytes())
         };
-        if let Some(start) = geometry.queue_files(offsets).find(|start| !is_whole(start)) {
+        if let Some(start) = geometry.queue_files(bounds).find(|start| !is_whole(start)) {
             return Ok(Some(dir.queue_file(topic, *queue, start)));
         }
-        let Some(last) = offsets.end.0.checked_sub(1) else { continue };
+        let Some(last) = bounds.end.0.checked_sub(1) else { continue };
         let (start, byte) = geometry.queue_place(QueueOffset(last));
         let path = dir.queue_file(topic, *queue, start);
         let entry = dir
@@ -282,7 +282,7 @@ fn infer_state(
         listing.segments.keys().next_back().map_or(log_start, |&last| geometry.segment_end(last));
     for ((topic, queue), files) in &listing.queues {
         let Some((next, entry)) = last_entry(dir, topic, *queue, files)? else { continue };
-        state.queues.push(QueueState { topic: topic.clone(), queue: *queue, offsets: next..next });
+        state.queues.push(QueueState { topic: topic.clone(), queue: *queue, bounds: next..next });
         let was_stored = match writer {
             // After a clean stop, all that the queues point to was synced.
             Writer::RocketMq { stopped_cleanly, .. } => stopped_cleanly,

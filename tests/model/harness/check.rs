@@ -28,12 +28,10 @@ impl Check<'_> {
 
         let mut queues: Vec<_> = all_queues().collect();
         queues.sort_unstable();
-        let states = queues.into_iter().map(|(topic, queue)| QueueState {
-            topic: topic.into(),
-            queue,
-            offsets: self.model.bounds(topic, queue),
-        });
-        assert_eq!(stats.queues, Vec::from_iter(states.filter(|state| state.offsets.end.0 > 0)));
+        let states = queues
+            .into_iter()
+            .map(|(topic, queue)| QueueState::new(topic, queue, self.model.bounds(topic, queue)));
+        assert_eq!(stats.queues, Vec::from_iter(states.filter(|state| state.bounds.end.0 > 0)));
     }
 
     /// Every kept message, by each way that leads to it.

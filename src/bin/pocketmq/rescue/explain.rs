@@ -62,6 +62,7 @@ impl Explain {
             Subject::StandIn => ("a record in place of what a salvage lost", String::new()),
             Subject::Blank => ("the blank that ends a segment", String::new()),
             Subject::Unreadable(cause) => ("unreadable data", format!(": {cause}")),
+            other => ("something else", format!(": {other:?}")),
         };
         console.line(format_args!(
             "position {}, {} at byte {byte}: {what}, {}{}{cause}",
@@ -113,6 +114,7 @@ fn to_json(found: &Explanation) -> Value {
         Subject::StandIn => ("stand_in", None),
         Subject::Blank => ("blank", None),
         Subject::Unreadable(cause) => ("unreadable", Some(cause.to_string())),
+        _ => ("other", None),
     };
     let field = |field: &ExplainedField| {
         json!({

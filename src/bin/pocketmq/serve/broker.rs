@@ -45,7 +45,7 @@ pub struct BrokerFlags {
     /// The size of a new store's log files. A replica needs its leader's [default: 67108864]
     #[arg(long, value_name = "BYTES")]
     segment_size: Option<u64>,
-    /// Delete segments at this age, read or not [default: once they are consumed]
+    /// Delete segments at this age, read or not [default: once consumed and 72 hours old]
     #[arg(long, value_name = "DURATION", value_parser = time::duration)]
     delete_older_than: Option<Duration>,
     /// Refuse sends that would take the store beyond this size

@@ -142,9 +142,9 @@ fn stored_in_topic(store: &MessageStore, topic: &str, filter: &Filter) -> Vec<St
 /// Compares every kind of answer, and returns the damage that the inspector reported on the way.
 fn compare(inspector: &Inspector, store: &MessageStore) -> Vec<Damage> {
     let (stats, expected) = (inspector.stats().unwrap(), store.stats());
-    let bounds = stats.queues.iter().map(|queue| (&queue.topic, queue.queue, &queue.offsets));
+    let bounds = stats.queues.iter().map(|queue| (&queue.topic, queue.queue, &queue.bounds));
     let expected_bounds =
-        expected.queues.iter().map(|queue| (&queue.topic, queue.queue, &queue.offsets));
+        expected.queues.iter().map(|queue| (&queue.topic, queue.queue, &queue.bounds));
     assert_eq!(bounds.collect::<Vec<_>>(), expected_bounds.collect::<Vec<_>>());
     assert_eq!((stats.geometry, stats.log.start), (expected.geometry, expected.log.start));
 
@@ -155,7 +155,7 @@ fn compare(inspector: &Inspector, store: &MessageStore) -> Vec<Damage> {
         seen.missed
     };
     for queue in &stats.queues {
-        let (topic, Range { start, end }) = (&*queue.topic, queue.offsets.clone());
+        let (topic, Range { start, end }) = (&*queue.topic, queue.bounds.clone());
         for filter in [Filter::ALL, Filter::tags("Aa || 订单")] {
             let seen = see(inspector.read_topic(topic, &filter));
             assert_eq!(check(seen, stored_in_topic(store, topic, &filter)), []);

@@ -83,7 +83,7 @@ fn survey(dir: Directory) -> Result<Survey, InspectError> {
 /// # pocketmq::MessageStore::open(&dir)?.put_message(&pocketmq::Message::new("orders", "tea"))?;
 /// let stats = pocketmq::inspect::open(&dir)?.stats()?;
 /// let queue = &stats.queues[0];
-/// assert_eq!((&*queue.topic, queue.offsets.end - queue.offsets.start), ("orders", 1));
+/// assert_eq!((&*queue.topic, queue.bounds.end - queue.bounds.start), ("orders", 1));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Inspector {

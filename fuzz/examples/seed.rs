@@ -122,8 +122,8 @@ fn states() -> Seeds {
         state.own.claim_from(state.synced + 100);
         state.synced += 5000;
         state.own.disown_from(state.synced);
-        let offsets = QueueOffset(step)..QueueOffset(step * 20);
-        state.queues.push(QueueState { topic: topic.into(), queue: 1, offsets });
+        let bounds = QueueOffset(step)..QueueOffset(step * 20);
+        state.queues.push(QueueState::new(topic, 1, bounds));
         let header = IndexHeader { next_entry: state.geometry.index_entries, ..IndexHeader::EMPTY };
         state.index.push(IndexState { name: 20_231_114_221_320_000 + step, header });
         (state.closed, state.rebuilding) = (step == 1, step == 2);
